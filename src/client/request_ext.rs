@@ -1,0 +1,134 @@
+//! Choices for single requests.
+
+use std::io;
+use std::path::Path;
+
+use reqwest::Response;
+use reqwest_middleware::{RequestBuilder, Result};
+
+use super::middleware::NoRetry;
+use super::{download, upload};
+use crate::driver::now;
+use crate::engine::{Report, StopReason};
+use crate::exchange::Receipt;
+use crate::policy::RetryPolicy;
+use crate::rules::Idempotent;
+
+/// Retry choices for one request on a client that has a [`RetryMiddleware`](crate::RetryMiddleware).
+///
+/// They live in the builder's extensions, which `build()` discards, so send the builder itself. On
+/// a client without the middleware the request is still sent, once.
+pub trait RetryRequestExt: Sized + sealed::Sealed {
+    /// Says that the request is safe to repeat, whatever its method.
+    #[must_use]
+    fn idempotent(self) -> Self;
+
+    /// Makes one attempt. The policy's time limits still apply.
+    #[must_use]
+    fn no_retry(self) -> Self;
+
+    /// Follows `policy` instead of the client's. It still draws on the client's retry budget,
+    /// unless it was built with `no_budget()`.
+    #[must_use]
+    fn retry_policy(self, policy: RetryPolicy) -> Self;
+
+    /// Sets a body that `factory` makes afresh for each attempt, so it is retried at any size.
+    ///
+    /// The factory is given an empty builder, and sets a body or a multipart form on it, with any
+    /// headers that describe it. Retries do not pass through earlier middleware, so one that
+    /// rewrites or signs bodies must come after the `RetryMiddleware`.
+    ///
+    /// ```no_run
+    /// use http_backoff::RetryRequestExt;
+    /// use reqwest::multipart::Form;
+    ///
+    /// # async fn example(client: reqwest_middleware::ClientWithMiddleware) -> Result<(), tower::BoxError> {
+    /// let response = client
+    ///     .put("http://localhost:8080/videos/1")
+    ///     .body_from(|request| async { Ok(request.multipart(Form::new().file("video", "talk.mp4").await?)) })
+    ///     .await?
+    ///     .send()
+    ///     .await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the first body cannot be made, or the request is invalid. A later failure of the factory
+    /// ends the call with a body error.
+    fn body_from<F, Fut>(self, factory: F) -> impl Future<Output = io::Result<Self>> + Send
+    where
+        F: Fn(reqwest::RequestBuilder) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = io::Result<reqwest::RequestBuilder>> + Send + 'static;
+
+    /// Streams the file at `path` as the body, with its `Content-Length`, and opens it again for
+    /// each retry.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be opened or is not a regular file, or the request is invalid.
+    fn file(self, path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> + Send;
+
+    /// Sends the request, and says how the call went even if it ended in an error.
+    fn send_with_report(self) -> impl Future<Output = (Result<Response>, Report)> + Send;
+
+    /// Sends the request, and returns a response whose body continues after a transient failure.
+    ///
+    /// That takes a GET whose response has a `Content-Length` and a strong validator, and was not
+    /// decompressed; any other response is returned as it is. The body yields the bytes of one
+    /// version, or an error. Each new byte resets the count of retries.
+    fn send_resumable(self) -> impl Future<Output = Result<Response>> + Send;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for reqwest_middleware::RequestBuilder {}
+}
+
+impl RetryRequestExt for RequestBuilder {
+    fn idempotent(self) -> Self {
+        self.with_extension(Idempotent)
+    }
+
+    fn no_retry(self) -> Self {
+        self.with_extension(NoRetry)
+    }
+
+    fn retry_policy(mut self, policy: RetryPolicy) -> Self {
+        self.extensions().remove::<NoRetry>();
+        self.with_extension(policy)
+    }
+
+    fn body_from<F, Fut>(self, factory: F) -> impl Future<Output = io::Result<Self>> + Send
+    where
+        F: Fn(reqwest::RequestBuilder) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = io::Result<reqwest::RequestBuilder>> + Send + 'static,
+    {
+        upload::with_factory(self, factory)
+    }
+
+    fn file(self, path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> + Send {
+        let path = path.as_ref().to_owned();
+        self.body_from(move |request| upload::with_file(request, path.clone()))
+    }
+
+    async fn send_with_report(self) -> (Result<Response>, Report) {
+        let (receipt, started) = (Receipt::default(), now());
+        let result = self.with_extension(receipt.clone()).send().await;
+        let (attempts, stop_reason) = match &result {
+            Err(error) if error.is_builder() => (0, StopReason::Permanent),
+            _ => (1, StopReason::NoMiddleware),
+        };
+        let report = receipt.contents().report;
+        (
+            result,
+            report.unwrap_or_else(|| Report { attempts, elapsed: now() - started, stop_reason }),
+        )
+    }
+
+    async fn send_resumable(self) -> Result<Response> {
+        download::send(self).await
+    }
+}

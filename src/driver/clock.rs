@@ -1,0 +1,38 @@
+//! tokio's clock, so that tests can pause it.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use tokio::time::{Sleep, sleep_until};
+
+#[inline]
+pub(crate) fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+/// One timer for all of a call's waits and limits. Most calls never need it.
+#[derive(Default)]
+pub(super) struct Timer(Option<Pin<Box<Sleep>>>);
+
+impl Timer {
+    /// Always goes through tokio, which makes even a loop of zero waits yield to other tasks.
+    pub fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        let when = when.into();
+        let sleep = self.0.get_or_insert_with(|| Box::pin(sleep_until(when)));
+        if sleep.deadline() != when {
+            sleep.as_mut().reset(when);
+        }
+        sleep.as_mut().poll(cx)
+    }
+
+    /// Also fires for a task whose attempt uses up tokio's cooperative budget on every poll.
+    pub fn poll_limit(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        match self.poll_until(when, cx) {
+            Poll::Pending if tokio::task::coop::has_budget_remaining() || now() < when => {
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The one attempt loop, and the only code that sleeps or reads a clock.
+
+mod attempts;
+mod call;
+mod clock;
+mod nesting;
+mod operation;
+#[cfg(feature = "tracing")]
+mod telemetry;
+
+pub(crate) use attempts::Attempts;
+pub(crate) use call::{Call, Ending};
+pub(crate) use clock::now;
+pub(crate) use operation::{Effect, Holding, Operation};

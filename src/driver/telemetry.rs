@@ -1,0 +1,67 @@
+//! `tracing` events. They hold no URL, header or error text, since any of those can hold a secret.
+
+use std::time::Duration;
+
+use tracing::{Level, event};
+
+use crate::engine::{Report, StopReason};
+use crate::rules::Attempt;
+
+const HOW_TO_OPT_IN: &str = "if the request is safe to repeat, give it an Idempotency-Key header, \
+    or mark it with .idempotent() or the Idempotent extension";
+
+/// An event with OpenTelemetry's fields for the attempt.
+macro_rules! attempt_event {
+    ($level:expr, $attempt:expr, $resend_count:expr, $($rest:tt)*) => {
+        event!(
+            target: "http_backoff",
+            $level,
+            {
+                http.request.method = $attempt.method().map(http::Method::as_str),
+                http.request.resend_count = $resend_count,
+                url.scheme = $attempt.target.and_then(|target| target.address.scheme()),
+                server.address = $attempt.host(),
+                server.port = $attempt.port(),
+                "error.type" = %$attempt.cause(),
+                $($rest)*
+            }
+        )
+    };
+}
+
+pub(super) fn retry(attempt: &Attempt<'_>, wait: Duration) {
+    attempt_event!(
+        Level::INFO,
+        attempt,
+        attempt.number(),
+        wait_ms = millis(wait),
+        message = "retrying"
+    );
+}
+
+pub(super) fn give_up(attempt: &Attempt<'_>, report: &Report) {
+    let reason = report.stop_reason();
+    macro_rules! give_up {
+        ($level:expr) => {
+            attempt_event!(
+                $level,
+                attempt,
+                attempt.number() - 1,
+                stop_reason = reason.label(),
+                elapsed_ms = millis(report.elapsed()),
+                help = (reason == StopReason::NotIdempotent).then_some(HOW_TO_OPT_IN),
+                message = "giving up"
+            )
+        };
+    }
+    // Another loop has warned already, or may yet recover.
+    if reason == StopReason::InnerGaveUp || !report.binds_outer_loops() {
+        give_up!(Level::DEBUG);
+    } else {
+        give_up!(Level::WARN);
+    }
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

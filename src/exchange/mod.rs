@@ -1,0 +1,203 @@
+//! One HTTP request to one service, as an operation for the loop. The layer and the middleware
+//! share it, and differ only in their request and response types.
+
+mod error;
+mod redirect;
+mod request;
+mod response;
+
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use tower::Service;
+
+pub use request::ResendCount;
+
+pub(crate) use error::ServiceError;
+#[cfg(feature = "reqwest")]
+pub(crate) use request::{BodyFactory, Receipt, ReqwestCopy};
+pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
+#[cfg(feature = "reqwest")]
+pub(crate) use response::{Head, KeptResponse};
+
+use crate::body::Drain;
+use crate::driver::{Attempts, Call, Effect, Ending, Holding, Operation};
+use crate::engine::{Report, TimeoutError};
+use crate::policy::RetryPolicy;
+use crate::rules::{Attempt, Outcome};
+use redirect::RedirectWatch;
+use response::Reply;
+
+/// `K` and `B` are the response's [`Reply::Kept`] and [`Reply::Body`].
+pub struct Exchange<S, R, K, B, E> {
+    service: S,
+    request: R,
+    /// Present for a request that is not safe to repeat.
+    watch: Option<RedirectWatch>,
+    aside: Aside<K, B, E>,
+}
+
+#[cfg(feature = "reqwest")]
+pub(crate) type ReqwestExchange<S, E> = Exchange<S, ReqwestCopy, KeptResponse, reqwest::Body, E>;
+
+enum Aside<K, B, E> {
+    Nothing,
+    Draining(Drain<B>),
+    Response(Box<K>),
+    Error(E),
+}
+
+impl<S, R, K, B, E> Exchange<S, R, K, B, E>
+where
+    S: Service<R::Request> + Clone,
+    R: RequestCopy,
+{
+    /// Sends `first` on `service`, which must be ready. Retries use a clone, made ready each time.
+    #[inline]
+    pub(crate) fn begin(
+        service: &mut S,
+        policy: RetryPolicy,
+        idempotent: bool,
+        first: R::Request,
+        copy: R,
+    ) -> Attempts<Self, S::Future> {
+        let mut watch = (!idempotent && !policy.retries_non_idempotent()).then(RedirectWatch::new);
+        let call = Call::new(policy);
+        let attempt = send::<S, R>(service, first, watch.as_mut());
+        Attempts::new(
+            Self { service: service.clone(), request: copy, watch, aside: Aside::Nothing },
+            call,
+            attempt,
+        )
+    }
+}
+
+#[inline]
+fn send<S: Service<R::Request>, R: RequestCopy>(
+    service: &mut S,
+    mut request: R::Request,
+    watch: Option<&mut RedirectWatch>,
+) -> S::Future {
+    let Some(watch) = watch else { return service.call(request) };
+    R::plant_witness(&mut request, watch);
+    let attempt = service.call(request);
+    watch.arm();
+    attempt
+}
+
+impl<S, R, K, B, E> Operation for Exchange<S, R, K, B, E>
+where
+    S: Service<R::Request, Response: Reply<Kept = K, Body = B>, Error: Into<E>>,
+    R: RequestCopy<Error: Into<E>>,
+    B: http_body::Body,
+    E: ServiceError,
+{
+    type Attempt = S::Future;
+    type Outcome = Result<S::Response, E>;
+    type Output = Self::Outcome;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Outcome>> {
+        // The body comes first, so that no permit is held while it is made.
+        ready!(self.request.poll_body(cx)).map_err(|error| Err(error.into()))?;
+        self.service.poll_ready(cx).map_err(|error| Err(error.into()))
+    }
+
+    fn start(&mut self, resend_count: u32) -> S::Future {
+        self.watch = self.watch.take().map(|_| RedirectWatch::new());
+        send::<S, R>(&mut self.service, self.request.rebuild(resend_count), self.watch.as_mut())
+    }
+
+    #[inline]
+    fn poll_attempt(
+        &mut self,
+        attempt: Pin<&mut S::Future>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Self::Outcome> {
+        let polled = match &self.watch {
+            None => attempt.poll(cx),
+            Some(watch) => watch.poll(attempt, cx),
+        };
+        polled.map_err(Into::into)
+    }
+
+    fn timed_out(&self, error: TimeoutError) -> Self::Outcome {
+        Err(self.request.timeout_error(error).into())
+    }
+
+    #[inline]
+    fn inspect<'a>(&'a self, outcome: &'a Self::Outcome, number: u32) -> Option<Attempt<'a>> {
+        let outcome = match outcome {
+            Ok(response) => response.outcome(),
+            Err(error) => Outcome::Error(Some(error.as_error())),
+        };
+        Some(Attempt::new(number, Some(self.request.target()), outcome))
+    }
+
+    fn inner_report(&self, outcome: &Self::Outcome) -> Option<Report> {
+        outcome.as_ref().ok()?.extensions().get().copied()
+    }
+
+    #[inline]
+    fn effect(&self) -> Effect {
+        match &self.watch {
+            None => Effect::Harmless,
+            Some(watch) if watch.may_have_redirected() => Effect::RedirectedWrite,
+            Some(_) => Effect::Write,
+        }
+    }
+
+    fn is_replayable(&self) -> bool {
+        self.request.is_replayable()
+    }
+
+    fn reclaim(&mut self) -> bool {
+        self.request.reclaim()
+    }
+
+    fn set_aside(&mut self, outcome: Self::Outcome, keep: bool) {
+        self.aside = match outcome {
+            Ok(response) if keep => Aside::Response(Box::new(response.keep())),
+            Ok(response) => {
+                Drain::new(response.into_body()).map_or(Aside::Nothing, Aside::Draining)
+            }
+            Err(error) if keep => Aside::Error(error),
+            Err(_) => Aside::Nothing,
+        };
+    }
+
+    fn poll_aside(&mut self, cx: &mut Context<'_>) -> Holding {
+        match &mut self.aside {
+            Aside::Response(kept) => return S::Response::poll_kept(kept, cx),
+            Aside::Draining(drain) => {
+                if drain.poll(cx).is_ready() {
+                    self.release();
+                }
+            }
+            Aside::Nothing | Aside::Error(_) => {}
+        }
+        Holding::Memory
+    }
+
+    fn take_back(&mut self) -> Option<Self::Outcome> {
+        match mem::replace(&mut self.aside, Aside::Nothing) {
+            Aside::Response(kept) => Some(Ok(Reply::restore(*kept))),
+            Aside::Error(error) => Some(Err(error)),
+            Aside::Nothing | Aside::Draining(_) => None,
+        }
+    }
+
+    fn release(&mut self) {
+        self.aside = Aside::Nothing;
+    }
+
+    #[inline]
+    fn finish(&mut self, mut outcome: Self::Outcome, ending: Ending<'_>) -> Self::Outcome {
+        self.request.conclude(ending);
+        if let (true, Ok(response)) = (ending.is_eventful(), &mut outcome) {
+            let report = ending.report().or_inner(response.extensions().get().copied());
+            response.extensions_mut().insert(report);
+        }
+        outcome
+    }
+}

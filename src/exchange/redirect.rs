@@ -1,0 +1,121 @@
+//! Notices when a client below us follows a redirect.
+//!
+//! A POST that was answered with a 303 has run. If the next hop is then refused or answers 429, the
+//! outcome is the same as if the POST itself had been turned away, URL included. Two signs tell them
+//! apart, and either one is enough to rule out a resend:
+//!
+//! - **A self-wake.** tower-http's `FollowRedirect`, which reqwest uses, yields after each hop by
+//!   waking its own task. Sending a request never does that.
+//! - **A dropped witness.** reqwest keeps a copy of the request until its future ends, and discards
+//!   the payload when a redirect turns it into a GET. A witness that is gone before a poll means
+//!   that, or that the request ran on another task, where we could not see its wakes.
+
+use std::pin::{Pin, pin};
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+
+use tokio::task::coop::unconstrained;
+
+/// Watches one attempt.
+pub struct RedirectWatch {
+    signs: Arc<Signs>,
+    trusts_witness: bool,
+}
+
+struct Signs {
+    task: Mutex<Waker>,
+    /// The thread that is polling the attempt, or 0.
+    poller: AtomicUsize,
+    witness_dropped: AtomicBool,
+    redirected: AtomicBool,
+}
+
+impl RedirectWatch {
+    pub(super) fn new() -> Self {
+        let signs = Signs {
+            task: Mutex::new(Waker::noop().clone()),
+            poller: AtomicUsize::new(0),
+            witness_dropped: AtomicBool::new(false),
+            redirected: AtomicBool::new(false),
+        };
+        Self { signs: Arc::new(signs), trusts_witness: false }
+    }
+
+    /// The bytes of `part`, which report when their last copy is dropped.
+    #[cfg(feature = "reqwest")]
+    pub(super) fn witness<T: Send + 'static>(
+        &self,
+        part: T,
+        bytes: fn(&T) -> &[u8],
+    ) -> bytes::Bytes {
+        struct Witness<T>(T, fn(&T) -> &[u8], Arc<Signs>);
+        impl<T> AsRef<[u8]> for Witness<T> {
+            fn as_ref(&self) -> &[u8] {
+                self.1(&self.0)
+            }
+        }
+        impl<T> Drop for Witness<T> {
+            fn drop(&mut self) {
+                self.2.witness_dropped.store(true, Release);
+            }
+        }
+        bytes::Bytes::from_owner(Witness(part, bytes, Arc::clone(&self.signs)))
+    }
+
+    /// A witness that did not outlive the service's `call` says nothing about what follows.
+    pub(super) fn arm(&mut self) {
+        self.trusts_witness = !self.signs.witness_dropped.load(Acquire);
+    }
+
+    pub(super) fn poll<F: Future>(
+        &self,
+        attempt: Pin<&mut F>,
+        cx: &mut Context<'_>,
+    ) -> Poll<F::Output> {
+        let signs = &self.signs;
+        if self.trusts_witness && signs.witness_dropped.load(Acquire) {
+            signs.redirected.store(true, Relaxed);
+        }
+        signs.task().clone_from(cx.waker());
+        let waker = Waker::from(Arc::clone(signs));
+        signs.poller.store(this_thread(), Relaxed);
+        // tokio's cooperative yields can be self-wakes too, so they are off for this poll.
+        let polled = pin!(unconstrained(attempt)).poll(&mut Context::from_waker(&waker));
+        signs.poller.store(0, Relaxed);
+        polled
+    }
+
+    pub(super) fn may_have_redirected(&self) -> bool {
+        self.signs.redirected.load(Relaxed)
+    }
+}
+
+impl Signs {
+    fn task(&self) -> MutexGuard<'_, Waker> {
+        self.task.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Each kind of wake is passed on as the same kind, for the sake of a watch around this one.
+impl Wake for Signs {
+    fn wake(self: Arc<Self>) {
+        let task = self.task().clone();
+        task.wake();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.poller.load(Relaxed) == this_thread() {
+            self.redirected.store(true, Relaxed);
+        }
+        let task = self.task().clone();
+        task.wake_by_ref();
+    }
+}
+
+fn this_thread() -> usize {
+    thread_local!(static MARKER: u8 = const { 0 });
+    MARKER.with(|marker| ptr::from_ref(marker).addr())
+}

@@ -1,0 +1,83 @@
+//! Request bodies that are made afresh for each attempt.
+
+use std::io;
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use reqwest::{Body, Request};
+
+use crate::body::Recorder;
+
+/// Yields a request that holds only a body and the headers that describe it.
+type Making = Pin<Box<dyn Future<Output = io::Result<Request>> + Send>>;
+
+/// The extension that `body_from` leaves for the middleware.
+#[derive(Clone)]
+pub(crate) struct BodyFactory(pub Arc<dyn Fn() -> Making + Send + Sync>);
+
+impl BodyFactory {
+    /// Moves a made body and its headers onto `request`.
+    pub fn fit(mut made: Request, request: &mut Request) {
+        request.headers_mut().extend(mem::take(made.headers_mut()));
+        *request.body_mut() = made.body_mut().take();
+    }
+}
+
+pub(super) struct FreshBodies {
+    factory: BodyFactory,
+    next: Next,
+    /// Records nothing. It notices a failing source, and can stop the attempt that it belongs to.
+    current: Option<Recorder<Body>>,
+}
+
+enum Next {
+    Unmade,
+    Making(Making),
+    Made(Box<Request>),
+    Failed,
+}
+
+impl FreshBodies {
+    pub fn new(factory: BodyFactory, first: &mut Request) -> Self {
+        Self { factory, next: Next::Unmade, current: record_stream(first, 0) }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.next, Next::Failed) || self.current.as_ref().is_some_and(Recorder::has_failed)
+    }
+
+    pub fn abandon_current(&mut self) -> bool {
+        self.current.take().is_none_or(|mut current| current.abandon())
+    }
+
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if matches!(self.next, Next::Unmade) {
+            self.next = Next::Making(self.factory.0());
+        }
+        if let Next::Making(making) = &mut self.next {
+            let made = ready!(making.as_mut().poll(cx));
+            self.next = Next::Failed;
+            self.next = Next::Made(Box::new(made?));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    pub fn fit_next(&mut self, request: &mut Request) {
+        if let Next::Made(made) = mem::replace(&mut self.next, Next::Unmade) {
+            BodyFactory::fit(*made, request);
+            self.current = record_stream(request, 0);
+        }
+    }
+}
+
+/// Puts a recorder on the body if it is a stream. A body in memory stays as it is, so that reqwest
+/// can still follow a 307 with it.
+#[inline]
+pub(super) fn record_stream(request: &mut Request, cap: usize) -> Option<Recorder<Body>> {
+    let source = request.body_mut().take_if(|body| body.as_bytes().is_none())?;
+    let recorder = Recorder::new(source, request.headers(), cap);
+    *request.body_mut() = Some(Body::wrap(recorder.body()));
+    Some(recorder)
+}

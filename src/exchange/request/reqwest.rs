@@ -1,0 +1,175 @@
+//! The copy of a `reqwest::Request`.
+
+use std::io;
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{Extensions, HeaderValue};
+use http_body::{Body as _, Frame};
+use reqwest::{Body, Request};
+
+use super::factory::{FreshBodies, record_stream};
+use super::headers::FlatHeaders;
+use super::{BodyFactory, Receipt, RedirectWatch, RequestCopy};
+use crate::body::Recorder;
+use crate::driver::Ending;
+use crate::engine::TimeoutError;
+use crate::policy::RetryPolicy;
+use crate::rules::{Address, Target};
+
+pub struct ReqwestCopy {
+    /// All but the headers and a streamed body. Only `try_clone` can copy the private extensions.
+    template: Request,
+    headers: FlatHeaders,
+    body: BodyCopy,
+    receipt: Option<Receipt>,
+}
+
+enum BodyCopy {
+    InTemplate,
+    Recorded(Recorder<Body>),
+    Fresh(Box<FreshBodies>),
+}
+
+impl ReqwestCopy {
+    /// `extensions` are the middleware's.
+    #[inline]
+    pub(crate) fn new(
+        request: &mut Request,
+        extensions: &Extensions,
+        policy: &RetryPolicy,
+    ) -> Self {
+        let body = match extensions.get::<BodyFactory>() {
+            Some(factory) => BodyCopy::Fresh(Box::new(FreshBodies::new(factory.clone(), request))),
+            None => record_stream(request, policy.max_replay_bytes())
+                .map_or(BodyCopy::InTemplate, BodyCopy::Recorded),
+        };
+        let receipt = extensions.get::<Receipt>().cloned();
+        if let Some(receipt) = &receipt {
+            receipt.contents().policy.get_or_insert_with(|| policy.clone());
+        }
+        let headers = mem::take(request.headers_mut());
+        let stream = request.body_mut().take_if(|body| body.as_bytes().is_none());
+        let copy = Self {
+            template: clone_streamless(request),
+            headers: FlatHeaders::new(&headers),
+            body,
+            receipt,
+        };
+        *request.headers_mut() = headers;
+        if stream.is_some() {
+            *request.body_mut() = stream;
+        }
+        copy
+    }
+
+    /// reqwest's error has no constructor, but a body that fails yields one.
+    fn error(&self, source: io::Error) -> reqwest::Error {
+        let mut body = Body::wrap(FailingBody(Some(source)));
+        match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Some(Err(error))) => error.with_url(self.template.url().clone()),
+            _ => unreachable!("the body fails at its first poll"),
+        }
+    }
+}
+
+#[inline]
+fn clone_streamless(request: &Request) -> Request {
+    request.try_clone().expect("only a streamed body cannot be cloned")
+}
+
+impl RequestCopy for ReqwestCopy {
+    type Request = Request;
+    type Error = reqwest::Error;
+
+    #[inline]
+    fn target(&self) -> Target<'_> {
+        Target { method: self.template.method(), address: Address::Url(self.template.url()) }
+    }
+
+    fn timeout_error(&self, error: TimeoutError) -> reqwest::Error {
+        self.error(io::Error::new(io::ErrorKind::TimedOut, error))
+    }
+
+    /// Prefers the parts that a redirect discards. It adds no header, so the request is unchanged.
+    fn plant_witness(request: &mut Request, watch: &RedirectWatch) {
+        let plant = |value: &mut HeaderValue| {
+            let original = mem::replace(value, HeaderValue::from_static(""));
+            let sensitive = original.is_sensitive();
+            if let Ok(witness) =
+                HeaderValue::from_maybe_shared(watch.witness(original, HeaderValue::as_bytes))
+            {
+                *value = witness;
+                value.set_sensitive(sensitive);
+            }
+        };
+        if let Some(content_type) = request.headers_mut().get_mut(CONTENT_TYPE) {
+            plant(content_type);
+        } else if let Some(body) = request
+            .body_mut()
+            .take_if(|body| body.as_bytes().is_some_and(|bytes| !bytes.is_empty()))
+        {
+            *request.body_mut() =
+                Some(watch.witness(body, |body| body.as_bytes().unwrap_or_default()).into());
+        } else if let Some(value) = request.headers_mut().values_mut().next() {
+            plant(value);
+        }
+    }
+
+    fn is_replayable(&self) -> bool {
+        match &self.body {
+            BodyCopy::InTemplate => true,
+            BodyCopy::Recorded(recorder) => recorder.is_replayable(),
+            BodyCopy::Fresh(bodies) => !bodies.has_failed(),
+        }
+    }
+
+    fn reclaim(&mut self) -> bool {
+        match &mut self.body {
+            BodyCopy::InTemplate => true,
+            BodyCopy::Recorded(recorder) => recorder.rewind(),
+            BodyCopy::Fresh(bodies) => bodies.abandon_current(),
+        }
+    }
+
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<reqwest::Result<()>> {
+        let BodyCopy::Fresh(bodies) = &mut self.body else { return Poll::Ready(Ok(())) };
+        bodies.poll_next(cx).map_err(|error| self.error(error))
+    }
+
+    fn rebuild(&mut self, _resend_count: u32) -> Request {
+        let mut request = clone_streamless(&self.template);
+        *request.headers_mut() = self.headers.to_map();
+        match &mut self.body {
+            BodyCopy::InTemplate => {}
+            BodyCopy::Recorded(recorder) => *request.body_mut() = Some(Body::wrap(recorder.body())),
+            BodyCopy::Fresh(bodies) => bodies.fit_next(&mut request),
+        }
+        request
+    }
+
+    #[inline]
+    fn conclude(&self, ending: Ending<'_>) {
+        if let Some(receipt) = &self.receipt {
+            let mut contents = receipt.contents();
+            contents.report = Some(ending.report().or_inner(contents.report));
+        }
+    }
+}
+
+struct FailingBody(Option<io::Error>);
+
+impl http_body::Body for FailingBody {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Poll::Ready(self.0.take().map(Err))
+    }
+}

@@ -1,0 +1,148 @@
+//! The way in for tower services.
+
+mod future;
+mod streaming;
+
+use std::fmt;
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use http_body::Body;
+use tower::{BoxError, Layer, Service};
+
+pub use future::ResponseFuture;
+pub use streaming::{StreamingRetry, StreamingRetryLayer};
+
+use crate::exchange::{Cloned, Exchange, HttpCopy};
+#[cfg(feature = "reqwest")]
+use crate::exchange::{ReqwestCopy, ReqwestExchange, ServiceError};
+use crate::policy::RetryPolicy;
+use crate::rules::is_idempotent;
+
+/// A tower [`Layer`] that retries transient failures.
+///
+/// The inner service must be `Clone`, and take one of these:
+///
+/// | Request | Body | Error of the layer |
+/// |---|---|---|
+/// | `http::Request<B>` | `B: Clone`; for others see [`streaming`](Self::streaming) | `BoxError`, which downcasts to the inner error or to [`TimeoutError`](crate::TimeoutError) |
+/// | `reqwest::Request` | any | the inner one: `reqwest::Error`, `reqwest_middleware::Error` or `BoxError` |
+///
+/// On an `http::Request`, the extension [`Idempotent`](crate::Idempotent) marks a write as safe to
+/// repeat, and a [`RetryPolicy`] extension replaces the layer's policy.
+///
+/// ```no_run
+/// use bytes::Bytes;
+/// use http_backoff::{RetryLayer, RetryPolicy};
+/// use http_body_util::Full;
+/// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+/// use tower::{ServiceBuilder, ServiceExt};
+///
+/// # async fn example() -> Result<(), tower::BoxError> {
+/// let service = ServiceBuilder::new()
+///     .layer(RetryLayer::new(RetryPolicy::default()))
+///     .service(Client::builder(TokioExecutor::new()).build_http());
+///
+/// let request = http::Request::get("http://localhost:8080/").body(Full::<Bytes>::default())?;
+/// let response = service.oneshot(request).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct RetryLayer {
+    policy: RetryPolicy,
+}
+
+impl RetryLayer {
+    /// A layer that follows `policy`.
+    pub fn new(policy: RetryPolicy) -> Self {
+        Self { policy }
+    }
+
+    /// Accepts any `http_body::Body`, such as hyper's `Incoming` or axum's `Body`, by recording it
+    /// as it is sent. The inner service is given a [`ReplayBody`](crate::ReplayBody).
+    pub fn streaming(self) -> StreamingRetryLayer {
+        StreamingRetryLayer(self)
+    }
+}
+
+impl<S> Layer<S> for RetryLayer {
+    type Service = Retry<S>;
+
+    fn layer(&self, inner: S) -> Retry<S> {
+        Retry { inner, policy: self.policy.clone() }
+    }
+}
+
+/// The service that [`RetryLayer`] makes.
+#[derive(Clone)]
+pub struct Retry<S> {
+    inner: S,
+    policy: RetryPolicy,
+}
+
+type HttpFuture<S, Copy, ResBody, Attempt> =
+    ResponseFuture<Exchange<S, HttpCopy<Copy>, Response<ResBody>, ResBody, BoxError>, Attempt>;
+
+impl<S, B, ResBody> Service<Request<B>> for Retry<S>
+where
+    S: Service<Request<B>, Response = Response<ResBody>> + Clone,
+    S::Error: Into<BoxError>,
+    B: Clone,
+    ResBody: Body,
+{
+    type Response = Response<ResBody>;
+    type Error = BoxError;
+    type Future = HttpFuture<S, Cloned<B>, ResBody, S::Future>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.inner.poll_ready(cx).map_err(Into::into)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let policy = self.policy.overridden_by(request.extensions().get());
+        let idempotent = is_idempotent(request.method(), request.headers(), request.extensions());
+        let copy = HttpCopy::new(&request, Cloned(request.body().clone()));
+        ResponseFuture::new(Exchange::begin(&mut self.inner, policy, idempotent, request, copy))
+    }
+}
+
+#[cfg(feature = "reqwest")]
+impl<S> Service<reqwest::Request> for Retry<S>
+where
+    S: Service<reqwest::Request, Response = reqwest::Response> + Clone,
+    S::Error: ServiceError + From<reqwest::Error>,
+{
+    type Response = reqwest::Response;
+    type Error = S::Error;
+    type Future = ResponseFuture<ReqwestExchange<S, S::Error>, S::Future>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    #[inline]
+    fn call(&mut self, mut request: reqwest::Request) -> Self::Future {
+        // reqwest keeps a request's own extensions private.
+        let extensions = http::Extensions::new();
+        let idempotent = is_idempotent(request.method(), request.headers(), &extensions);
+        let copy = ReqwestCopy::new(&mut request, &extensions, &self.policy);
+        ResponseFuture::new(Exchange::begin(
+            &mut self.inner,
+            self.policy.clone(),
+            idempotent,
+            request,
+            copy,
+        ))
+    }
+}
+
+// The inner service is left out, since a reqwest client prints its default headers.
+impl<S> fmt::Debug for Retry<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retry").field("policy", &self.policy).finish_non_exhaustive()
+    }
+}

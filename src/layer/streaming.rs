@@ -1,0 +1,61 @@
+//! The layer for request bodies that cannot be cloned.
+
+use std::fmt;
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use http_body::Body;
+use tower::{BoxError, Layer, Service};
+
+use super::{HttpFuture, ResponseFuture, Retry, RetryLayer};
+use crate::body::{Recorder, ReplayBody};
+use crate::exchange::{Exchange, HttpCopy};
+use crate::rules::is_idempotent;
+
+/// The layer that [`RetryLayer::streaming`] makes.
+#[derive(Clone, Debug)]
+pub struct StreamingRetryLayer(pub(super) RetryLayer);
+
+impl<S> Layer<S> for StreamingRetryLayer {
+    type Service = StreamingRetry<S>;
+
+    fn layer(&self, inner: S) -> StreamingRetry<S> {
+        StreamingRetry(self.0.layer(inner))
+    }
+}
+
+/// The service that [`StreamingRetryLayer`] makes.
+#[derive(Clone)]
+pub struct StreamingRetry<S>(Retry<S>);
+
+impl<S, B, ResBody> Service<Request<B>> for StreamingRetry<S>
+where
+    S: Service<Request<ReplayBody<B>>, Response = Response<ResBody>> + Clone,
+    S::Error: Into<BoxError>,
+    B: Body,
+    ResBody: Body,
+{
+    type Response = Response<ResBody>;
+    type Error = BoxError;
+    type Future = HttpFuture<S, Recorder<B>, ResBody, S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.0.inner.poll_ready(cx).map_err(Into::into)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let policy = self.0.policy.overridden_by(request.extensions().get());
+        let idempotent = is_idempotent(request.method(), request.headers(), request.extensions());
+        let (parts, source) = request.into_parts();
+        let recorder = Recorder::new(source, &parts.headers, policy.max_replay_bytes());
+        let request = Request::from_parts(parts, recorder.body());
+        let copy = HttpCopy::new(&request, recorder);
+        ResponseFuture::new(Exchange::begin(&mut self.0.inner, policy, idempotent, request, copy))
+    }
+}
+
+impl<S> fmt::Debug for StreamingRetry<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StreamingRetry").field(&self.0).finish()
+    }
+}

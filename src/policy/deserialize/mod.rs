@@ -1,0 +1,100 @@
+//! Reads a policy from a settings file or the environment.
+
+mod value;
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+
+use super::{RetryPolicy, RetryPolicyBuilder};
+use value::Value;
+
+type Setter = fn(RetryPolicyBuilder, &Value) -> Result<RetryPolicyBuilder, String>;
+
+const SETTINGS: [(&str, Setter); 16] = [
+    ("max_retries", |policy, value| Ok(policy.max_retries(value.count()?))),
+    ("initial_delay", |policy, value| Ok(policy.initial_delay(value.duration()?))),
+    ("multiplier", |policy, value| Ok(policy.multiplier(value.number()?))),
+    ("max_delay", |policy, value| Ok(policy.max_delay(value.duration()?))),
+    ("jitter", |policy, value| Ok(policy.jitter(value.jitter()?))),
+    ("max_retry_after", |policy, value| Ok(policy.max_retry_after(value.duration()?))),
+    ("attempt_timeout", |policy, value| Ok(policy.attempt_timeout(value.duration()?))),
+    ("deadline", |policy, value| Ok(policy.deadline(value.duration()?))),
+    ("retry_non_idempotent", |policy, value| Ok(policy.retry_non_idempotent(value.switch()?))),
+    ("retry_statuses", |policy, value| {
+        Ok(RetryPolicyBuilder { retry_statuses: value.statuses()?, ..policy })
+    }),
+    ("never_retry_statuses", |policy, value| {
+        Ok(RetryPolicyBuilder { never_retry_statuses: value.statuses()?, ..policy })
+    }),
+    ("max_replay_bytes", |policy, value| Ok(policy.max_replay_bytes(value.count()?))),
+    ("budget", |policy, value| Ok(RetryPolicyBuilder { no_budget: !value.switch()?, ..policy })),
+    ("budget_burst", |policy, value| Ok(policy.budget_burst(value.count()?))),
+    ("max_waiting_calls", |policy, value| Ok(policy.max_waiting_calls(value.count()?))),
+    ("max_held_responses", |policy, value| Ok(policy.max_held_responses(value.count()?))),
+];
+
+/// Reads the builder's settings from a map, and checks them as the builder does.
+///
+/// Keys may be in snake, camel or kebab case, numbers may be quoted, and durations are text with a
+/// unit. A missing or empty setting takes its default; an unknown one is an error.
+///
+/// ```
+/// let policy: http_backoff::RetryPolicy =
+///     serde_json::from_str(r#"{ "maxRetries": 3, "maxDelay": "1m 30s" }"#)?;
+/// assert_eq!(policy.backoff().len(), 3);
+/// # Ok::<_, serde_json::Error>(())
+/// ```
+impl<'de> Deserialize<'de> for RetryPolicy {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(PolicyVisitor)
+    }
+}
+
+struct PolicyVisitor;
+
+impl<'de> Visitor<'de> for PolicyVisitor {
+    type Value = RetryPolicy;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of retry settings")
+    }
+
+    /// A YAML section with every line commented out.
+    fn visit_unit<E: Error>(self) -> Result<RetryPolicy, E> {
+        Ok(RetryPolicy::default())
+    }
+
+    fn visit_none<E: Error>(self) -> Result<RetryPolicy, E> {
+        self.visit_unit()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RetryPolicy, A::Error> {
+        let mut policy = RetryPolicy::builder();
+        let mut seen = Vec::new();
+        while let Some(key) = map.next_key::<String>()? {
+            let (name, set) = find(&key).map_err(Error::custom)?;
+            if let Some((_, first)) = seen.iter().find(|(earlier, _)| *earlier == name) {
+                return Err(Error::custom(format!(
+                    "{name} is set twice, as `{first}` and `{key}`"
+                )));
+            }
+            let value: Value = map.next_value()?;
+            if !value.is_blank() {
+                policy = set(policy, &value)
+                    .map_err(|fault| Error::custom(format!("`{key}`: {fault}")))?;
+            }
+            seen.push((name, key));
+        }
+        policy.build().map_err(Error::custom)
+    }
+}
+
+/// Ignores case and separators, since some sources fold `maxRetries` to `maxretries`.
+fn find(key: &str) -> Result<(&'static str, Setter), String> {
+    let letters = |name: &str| name.trim().replace(['_', '-', ' '], "").to_lowercase();
+    SETTINGS.into_iter().find(|(name, _)| letters(name) == letters(key)).ok_or_else(|| {
+        let names = SETTINGS.map(|(name, _)| name).join(", ");
+        format!("unknown retry setting `{}`; the settings are {names}", key.escape_debug())
+    })
+}

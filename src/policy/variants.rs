@@ -1,0 +1,52 @@
+//! Policies that the interfaces derive from the user's.
+
+use std::sync::Arc;
+
+use super::{RetryPolicy, Shared};
+
+impl RetryPolicy {
+    /// The policy for a request on this policy's client. A request's own policy still draws on the
+    /// client's budget, or a new policy for each request would escape it.
+    #[inline]
+    pub(crate) fn overridden_by(&self, own: Option<&Self>) -> Self {
+        match own {
+            None => self.clone(),
+            Some(own) if own.budget().is_none() || self.budget().is_none() => own.clone(),
+            Some(own) => own.changed(|policy| policy.budget = self.0.budget.clone()),
+        }
+    }
+
+    pub(crate) fn for_reconnecting(&self) -> Self {
+        self.changed(|policy| {
+            policy.reconnecting = true;
+            policy.pacing.max_retries = policy.settings.max_retries.map_or(u64::MAX, u64::from);
+        })
+    }
+
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn without_retries(&self) -> Self {
+        self.changed(|policy| policy.pacing.max_retries = 0)
+    }
+
+    /// Splits the policy between the loop that resumes a download and each request that it sends.
+    /// The time limits go to the requests, since they never cut the reading of a body.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn for_resuming(&self) -> (Self, Self) {
+        let resuming = self.changed(|policy| {
+            (policy.pacing.attempt_timeout, policy.pacing.deadline) = (None, None)
+        });
+        let requesting = self.changed(|Shared { settings, pacing, .. }| {
+            (settings.rule, settings.on_give_up) = (None, None);
+            pacing.max_retries = 0;
+            pacing.attempt_timeout =
+                pacing.attempt_timeout.into_iter().chain(pacing.deadline.take()).min();
+        });
+        (resuming, requesting)
+    }
+
+    fn changed(&self, change: impl FnOnce(&mut Shared)) -> Self {
+        let mut policy = Shared::clone(&self.0);
+        change(&mut policy);
+        Self(Arc::new(policy))
+    }
+}

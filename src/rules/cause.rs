@@ -1,0 +1,119 @@
+//! The kinds of outcome, and the default verdict on each.
+
+use std::error::Error;
+use std::fmt;
+
+use http::StatusCode;
+
+use super::error_chain;
+use crate::engine::Strain;
+
+/// What an attempt came to. This is the classifier that every interface uses.
+///
+/// ```
+/// use http_backoff::Cause;
+/// use std::io;
+///
+/// let reset = io::Error::from(io::ErrorKind::ConnectionReset);
+/// assert_eq!(Cause::of(&reset), Cause::ConnectionLost);
+/// assert!(Cause::of(&reset).is_transient());
+/// assert!(!Cause::Status(http::StatusCode::UNAUTHORIZED).is_transient());
+/// ```
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// A response, or an error from reqwest's `error_for_status`.
+    Status(StatusCode),
+    /// No connection was made: refused, unreachable, DNS, a connect timeout or a cut handshake.
+    Connect,
+    /// The connection turned the request away unread: h2's `REFUSED_STREAM` or `GOAWAY`, or a
+    /// close while the request was still queued.
+    Refused,
+    /// tower's `LoadShed` dropped the request before sending it.
+    Overloaded,
+    /// The connection or stream broke after the request may have been sent.
+    ConnectionLost,
+    /// Time ran out after the request may have been sent.
+    Timeout,
+    /// TLS was rejected, most often for a bad certificate.
+    Tls,
+    /// An error that was [marked](crate::Marked) as transient.
+    Transient,
+    /// A bad URL, a redirect loop, a malformed response, a failure of the request's own body, or
+    /// an error that was [marked](crate::Marked) as permanent.
+    Permanent,
+    /// An error that this crate does not know.
+    Unknown,
+}
+
+impl Cause {
+    /// Classifies an error of reqwest, reqwest-middleware, hyper, h2, tower, tokio or `std::io`,
+    /// or any error that has one among its sources.
+    pub fn of(error: &(dyn Error + 'static)) -> Self {
+        error_chain::classify(error)
+    }
+
+    /// Whether another attempt may go better, by the default rules.
+    #[inline]
+    pub fn is_transient(self) -> bool {
+        match self {
+            Self::Status(status) => match status.as_u16() {
+                408 | 425 | 429 => true,
+                501 | 505 | 506 | 510 | 511 => false,
+                code => (500..600).contains(&code),
+            },
+            Self::Connect | Self::Refused | Self::Overloaded => true,
+            Self::ConnectionLost | Self::Timeout | Self::Transient => true,
+            Self::Tls | Self::Permanent | Self::Unknown => false,
+        }
+    }
+
+    /// Whether the server cannot have acted on the request. After a redirect this speaks only for
+    /// the last hop.
+    #[inline]
+    pub fn is_unprocessed(self) -> bool {
+        match self {
+            Self::Status(status) => matches!(status.as_u16(), 425 | 429),
+            cause => matches!(cause, Self::Connect | Self::Refused | Self::Overloaded),
+        }
+    }
+
+    /// A short fixed name for metrics and logs, such as `connect`. Every status is `status`;
+    /// `Display` gives its code instead.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Status(_) => "status",
+            Self::Connect => "connect",
+            Self::Refused => "refused",
+            Self::Overloaded => "overloaded",
+            Self::ConnectionLost => "connection_lost",
+            Self::Timeout => "timeout",
+            Self::Tls => "tls",
+            Self::Transient => "transient",
+            Self::Permanent => "permanent",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_success(self) -> bool {
+        matches!(self, Self::Status(status) if status.as_u16() < 400)
+    }
+
+    pub(crate) fn strain(self) -> Strain {
+        match self {
+            Self::Timeout => Strain::Silent,
+            Self::Status(StatusCode::GATEWAY_TIMEOUT) => Strain::Slow,
+            _ => Strain::Light,
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status(status) => f.pad(status.as_str()),
+            cause => f.pad(cause.label()),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Reads a chain of errors from the outside in, until one link settles its cause.
+//!
+//! Order matters: an upload's own source can fail with a connect error, which then sits below
+//! hyper's "user error" and proves nothing about this request.
+
+use std::io::{self, ErrorKind};
+
+use super::{AnyError, Cause, Marked};
+use crate::engine::TimeoutError;
+
+/// Guards against an error that is its own source.
+const MAX_LINKS: usize = 64;
+
+/// How far the request had come, as far as the links so far have said.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Stage {
+    Unknown,
+    Connecting,
+    Connected,
+}
+
+struct Reading {
+    stage: Stage,
+    /// reqwest's timeout error has no public type, so only its outermost error can tell.
+    timed_out: bool,
+}
+
+pub(super) fn classify(error: AnyError<'_>) -> Cause {
+    let mut reading = Reading { stage: Stage::Unknown, timed_out: false };
+    let settled = links(error).find_map(|link| reading.read(link));
+    settled.unwrap_or(if reading.timed_out {
+        reading.broke(Cause::Timeout)
+    } else {
+        Cause::Unknown
+    })
+}
+
+/// The error and all below it, including those that `source()` skips.
+pub(super) fn links(error: AnyError<'_>) -> impl Iterator<Item = AnyError<'_>> {
+    std::iter::successors(Some(error), |link| below(*link)).take(MAX_LINKS)
+}
+
+fn below(link: AnyError<'_>) -> Option<AnyError<'_>> {
+    if let Some(io) = link.downcast_ref::<io::Error>() {
+        return io.get_ref().map(|payload| payload as AnyError<'_>);
+    }
+    #[cfg(feature = "reqwest")]
+    match link.downcast_ref() {
+        Some(reqwest_middleware::Error::Reqwest(error)) => return Some(error),
+        Some(reqwest_middleware::Error::Middleware(error)) => return Some(error.as_ref()),
+        None => {}
+    }
+    link.source()
+}
+
+impl Reading {
+    fn read(&mut self, link: AnyError<'_>) -> Option<Cause> {
+        #[cfg(feature = "reqwest")]
+        if let Some(error) = link.downcast_ref::<reqwest::Error>() {
+            self.timed_out |= error.is_timeout();
+            let permanent = error.is_builder() || error.is_redirect();
+            return error.status().map(Cause::Status).or(permanent.then_some(Cause::Permanent));
+        }
+        if let Some(marked) = link.downcast_ref::<Marked>() {
+            Some(marked.verdict())
+        } else if let Some(error) = link.downcast_ref::<hyper_util::client::legacy::Error>() {
+            self.reach(if error.is_connect() { Stage::Connecting } else { Stage::Connected });
+            None
+        } else if let Some(error) = link.downcast_ref::<hyper::Error>() {
+            self.read_hyper(error)
+        } else if let Some(error) = link.downcast_ref::<h2::Error>() {
+            self.read_h2(error)
+        } else if let Some(error) = link.downcast_ref::<io::Error>() {
+            self.read_io(error)
+        } else if link.is::<tower::load_shed::error::Overloaded>() {
+            Some(Cause::Overloaded)
+        } else if link.is::<TimeoutError>()
+            || link.is::<tower::timeout::error::Elapsed>()
+            || link.is::<tokio::time::error::Elapsed>()
+        {
+            Some(self.broke(Cause::Timeout))
+        } else {
+            self.read_text(&link.to_string())
+        }
+    }
+
+    fn read_hyper(&mut self, error: &hyper::Error) -> Option<Cause> {
+        self.reach(Stage::Connected);
+        if error.is_user() || error.is_parse() {
+            Some(Cause::Permanent)
+        } else if error.is_canceled() {
+            Some(Cause::Refused)
+        } else if error.is_timeout() {
+            Some(self.broke(Cause::Timeout))
+        } else if error.is_incomplete_message() || error.is_closed() {
+            Some(self.broke(Cause::ConnectionLost))
+        } else {
+            None
+        }
+    }
+
+    fn read_h2(&mut self, error: &h2::Error) -> Option<Cause> {
+        self.reach(Stage::Connected);
+        if let Some(io) = error.get_io() {
+            self.read_io(io)
+        } else if !error.is_remote() {
+            // Our side reset the stream: its body failed, or the peer broke the protocol.
+            Some(Cause::Permanent)
+        } else if error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM) {
+            // h2 gives a GOAWAY error only to streams above the last one the peer processed.
+            Some(Cause::Refused)
+        } else {
+            Some(Cause::ConnectionLost)
+        }
+    }
+
+    fn read_io(&mut self, error: &io::Error) -> Option<Cause> {
+        match error.kind() {
+            ErrorKind::ConnectionRefused | ErrorKind::AddrNotAvailable => {
+                self.reach(Stage::Connecting);
+                Some(self.broke(Cause::ConnectionLost))
+            }
+            ErrorKind::ConnectionReset
+            | ErrorKind::ConnectionAborted
+            | ErrorKind::NotConnected
+            | ErrorKind::BrokenPipe
+            | ErrorKind::UnexpectedEof
+            | ErrorKind::HostUnreachable
+            | ErrorKind::NetworkUnreachable
+            | ErrorKind::NetworkDown => Some(self.broke(Cause::ConnectionLost)),
+            ErrorKind::TimedOut => Some(self.broke(Cause::Timeout)),
+            ErrorKind::PermissionDenied => Some(Cause::Permanent),
+            // How rustls reports a failed handshake. Only one alert blames a passing fault.
+            ErrorKind::InvalidData if self.stage == Stage::Connecting => {
+                let passing = error.to_string().ends_with("fatal alert: InternalError");
+                Some(if passing { Cause::Connect } else { Cause::Tls })
+            }
+            // Such as running out of file descriptors.
+            _ if self.stage == Stage::Connecting && error.raw_os_error().is_some() => {
+                Some(Cause::Connect)
+            }
+            _ if error.get_ref().is_none() => self.read_text(&error.to_string()),
+            _ => None,
+        }
+    }
+
+    /// For errors whose types are private, or belong to a TLS library that users may not have.
+    fn read_text(&mut self, text: &str) -> Option<Cause> {
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        if mentions(&["invalid peer certificate", "certificate verify failed"]) {
+            return Some(Cause::Tls);
+        }
+        if text == "dns error" || text.starts_with("failed to lookup address information") {
+            self.reach(Stage::Connecting);
+            return Some(self.broke(Cause::Unknown));
+        }
+        if text == "tcp connect error" {
+            self.reach(Stage::Connecting);
+        }
+        if self.stage != Stage::Connecting {
+            None
+        } else if mentions(&["invalid URL", "proxy authorization required"]) {
+            Some(Cause::Permanent)
+        } else {
+            let cut_handshake = ["unexpected EOF", "unexpected eof", "alert internal error"];
+            let failed_tunnel =
+                ["tunnel error: unsuccessful", "tunnel error: unexpected end of file"];
+            (mentions(&cut_handshake) || mentions(&failed_tunnel)).then_some(Cause::Connect)
+        }
+    }
+
+    /// The outermost link that knows the stage decides it.
+    fn reach(&mut self, stage: Stage) {
+        if self.stage == Stage::Unknown {
+            self.stage = stage;
+        }
+    }
+
+    /// Whatever breaks while connecting, the request was never sent.
+    fn broke(&self, cause: Cause) -> Cause {
+        if self.stage == Stage::Connecting { Cause::Connect } else { cause }
+    }
+}

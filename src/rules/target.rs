@@ -1,0 +1,67 @@
+//! Where a request is going, whichever library it was made with.
+
+use std::hash::{Hash, Hasher};
+
+use http::{Method, Uri};
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub(crate) method: &'a Method,
+    pub(crate) address: Address<'a>,
+}
+
+/// Hashes as its origin: scheme, host and port. All relative URIs hash alike.
+#[derive(Clone, Copy)]
+pub(crate) enum Address<'a> {
+    Uri(&'a Uri),
+    #[cfg(feature = "reqwest")]
+    Url(&'a reqwest::Url),
+}
+
+impl<'a> Address<'a> {
+    pub fn to_uri(self) -> Option<Uri> {
+        match self {
+            Self::Uri(uri) => Some(uri.clone()),
+            #[cfg(feature = "reqwest")]
+            Self::Url(url) => url.as_str().parse().ok(),
+        }
+    }
+
+    pub fn scheme(self) -> Option<&'a str> {
+        match self {
+            Self::Uri(uri) => uri.scheme_str(),
+            #[cfg(feature = "reqwest")]
+            Self::Url(url) => Some(url.scheme()),
+        }
+    }
+
+    pub fn host(self) -> Option<&'a str> {
+        match self {
+            Self::Uri(uri) => uri.host(),
+            #[cfg(feature = "reqwest")]
+            Self::Url(url) => url.host_str(),
+        }
+    }
+
+    pub fn port(self) -> Option<u16> {
+        let explicit = match self {
+            Self::Uri(uri) => uri.port_u16(),
+            #[cfg(feature = "reqwest")]
+            Self::Url(url) => url.port(),
+        };
+        explicit.or(match self.scheme() {
+            Some("http") => Some(80),
+            Some("https") => Some(443),
+            _ => None,
+        })
+    }
+}
+
+impl Hash for Address<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.scheme(), self.port()).hash(state);
+        for byte in self.host().unwrap_or_default().bytes() {
+            state.write_u8(byte.to_ascii_lowercase());
+        }
+    }
+}
