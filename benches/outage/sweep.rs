@@ -1,13 +1,14 @@
 //! Varies what the targets hold fixed, and prints the worst case of each measure.
 
 use super::clients::Contender;
+use super::figure;
 use super::server::Fault;
 use super::simulation::{Run, Scenario};
 use super::targets::{overload, steady};
-use super::{OURS, figure};
 
 const RATES: [f64; 4] = [100.0, 300.0, 1000.0, 2000.0];
-const SEEDS: [u64; 3] = [11, 12, 13];
+const TRIALS: [(u64, Contender); 3] =
+    [(11, Contender::Middleware), (12, Contender::Layer), (13, Contender::Layer)];
 
 /// A scenario, and the words that set it apart from the others in its sweep.
 type Variant = (String, Scenario);
@@ -66,9 +67,7 @@ fn overloads(clients: usize, gateway: bool) -> Vec<Variant> {
 fn row(title: &str, variants: &[Variant], measure: impl Fn(&Run, u64) -> (f64, f64)) {
     let mut results = Vec::new();
     for (name, scenario) in variants {
-        for (seed, contender) in
-            SEEDS.into_iter().flat_map(|seed| OURS.map(|contender| (seed, contender)))
-        {
+        for (seed, contender) in TRIALS {
             results.push((
                 measure(&scenario.run(contender, seed), seed),
                 name,

@@ -87,7 +87,8 @@ impl Call {
         if let (Some(budget), Some(target), Some(_)) =
             (self.policy.budget(), attempt.target, attempt.headers())
         {
-            budget.record_answer(budget.key(target.address), self.progress.charged_for(), now());
+            let now = now();
+            budget.record_answer(budget.key(target.address), self.progress.refund(now), now);
         }
     }
 

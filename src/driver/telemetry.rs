@@ -22,7 +22,7 @@ macro_rules! attempt_event {
                 url.scheme = $attempt.target.and_then(|target| target.address.scheme()),
                 server.address = $attempt.host(),
                 server.port = $attempt.port(),
-                "error.type" = %$attempt.cause(),
+                "error.type" = $attempt.cause().to_string(),
                 $($rest)*
             }
         )

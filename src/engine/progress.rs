@@ -40,6 +40,8 @@ pub struct Progress {
 /// The state that only a call that has failed needs.
 struct Setback {
     failure: Failure,
+    /// How long the failed attempt ran.
+    took: Duration,
     failed_at: Instant,
     wait_ends: Instant,
     /// Can exceed the retries made: a wait that ends without a token uses up its retry.
@@ -98,10 +100,12 @@ impl Progress {
         self.setback.as_ref().map_or(Duration::ZERO, |s| s.wait_ends - s.failed_at)
     }
 
-    /// The strain that the attempt in flight was charged for, if it is a budgeted retry.
-    pub fn charged_for(&self) -> Option<Strain> {
-        let setback = self.setback.as_ref()?;
-        setback.claim.as_ref().map(|_| setback.failure.strain)
+    /// The strain of the charge that an answer at `now` earns back. A retry that only just beats
+    /// the timeout earns nothing back, or retries would hold a server's queue at that length.
+    pub fn refund(&self, now: Instant) -> Option<Strain> {
+        let setback = self.setback.as_ref().filter(|setback| setback.claim.is_some())?;
+        let prompt = now.saturating_duration_since(self.attempt_started) <= setback.took / 2;
+        prompt.then_some(setback.failure.strain)
     }
 
     pub fn has_retries_left(&self, pacing: &Pacing) -> bool {
@@ -116,10 +120,18 @@ impl Progress {
         now: Instant,
     ) -> Step {
         let time_left = self.time_left(pacing, now);
+        let took = now.saturating_duration_since(self.attempt_started);
         let setback = self.setback.get_or_insert_with(|| {
-            Box::new(Setback { failure, failed_at: now, wait_ends: now, waits: 0, claim: None })
+            Box::new(Setback {
+                failure,
+                took,
+                failed_at: now,
+                wait_ends: now,
+                waits: 0,
+                claim: None,
+            })
         });
-        (setback.failure, setback.failed_at) = (failure, now);
+        (setback.failure, setback.took, setback.failed_at) = (failure, took, now);
         if let Err(reason) = setback.plan_wait(pacing, time_left, now) {
             return Step::Stop(reason);
         }

@@ -60,7 +60,7 @@ impl Default for RetryPolicyBuilder {
             never_retry_statuses: Vec::new(),
             max_replay_bytes: 1024 * 1024,
             no_budget: false,
-            budget: BudgetLimits { burst: 20, max_waiting_calls: 10_000, max_held_responses: 1024 },
+            budget: BudgetLimits { burst: 10, max_waiting_calls: 10_000, max_held_responses: 1024 },
             rule: None,
             on_retry: None,
             on_give_up: None,
@@ -177,7 +177,7 @@ impl RetryPolicyBuilder {
     }
 
     /// How many retries an origin can be sent before its answers must pay for more. The default is
-    /// 20. More lets a larger burst of failures retry on time, and hits a failing server harder.
+    /// 10. More lets a larger burst of failures retry on time, and hits a failing server harder.
     pub fn budget_burst(mut self, retries: u32) -> Self {
         self.budget.burst = retries;
         self

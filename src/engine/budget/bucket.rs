@@ -65,10 +65,10 @@ impl Bucket {
         self.last_traffic = now;
     }
 
-    /// A retry that gets an answer earns back its whole cost, so a backlog clears quickly once the
+    /// A retry that gets a prompt answer earns back its whole cost, so a backlog clears quickly once the
     /// origin is well.
-    pub fn earn(&mut self, charged: Option<Strain>, now: Instant) {
-        let earned = charged.map_or(0, Strain::cost).max(EARNED_BY_ANSWER);
+    pub fn earn(&mut self, refund: Option<Strain>, now: Instant) {
+        let earned = refund.map_or(0, Strain::cost).max(EARNED_BY_ANSWER);
         self.spent = self.spent.saturating_sub(earned);
         self.touch(now);
     }
@@ -124,10 +124,10 @@ impl Bucket {
         self.calls == 1
     }
 
-    /// A full bucket pays for any one retry, even one that costs more than it holds.
+    /// The burst is counted in retries of this kind, so that several costly ones can be in flight
+    /// while a backlog clears.
     fn spend(&mut self, strain: Strain, limits: &BudgetLimits) -> bool {
-        let affordable =
-            self.is_full() || self.spent + strain.cost() <= u64::from(limits.burst) * TOKEN;
+        let affordable = self.spent + strain.cost() <= u64::from(limits.burst) * strain.cost();
         if affordable {
             self.spent += strain.cost();
         }

@@ -44,10 +44,9 @@ impl Budget {
         self.table.get().is_none_or(Table::is_empty)
     }
 
-    /// Records an answer that is not a transient failure, got by a first attempt or by a retry
-    /// that was charged for `charged`.
-    pub fn record_answer(&self, origin: OriginKey, charged: Option<Strain>, now: Instant) {
-        self.table(now).update(origin, |bucket| bucket.earn(charged, now));
+    /// Records an answer that is not a transient failure.
+    pub fn record_answer(&self, origin: OriginKey, refund: Option<Strain>, now: Instant) {
+        self.table(now).update(origin, |bucket| bucket.earn(refund, now));
     }
 
     pub fn record_failure(&self, origin: OriginKey, now: Instant) {

@@ -1,0 +1,67 @@
+//! Whatever can grow stays under its stated limit. It is one test, since the allocator's counts
+//! are shared by the whole process.
+
+use std::future::ready;
+use std::io;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::{Request, Response};
+use http_backoff::{ReplayBody, RetryLayer, RetryPolicy};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tower::{BoxError, Layer, ServiceExt, service_fn};
+
+#[global_allocator]
+static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
+
+const MIB: usize = 1024 * 1024;
+
+#[tokio::test(start_paused = true)]
+async fn memory_is_bounded() {
+    for (chunk, chunks) in [(1, 1_200_000), (100, 100_000), (5000, 10_000), (64 * 1024, 4000)] {
+        let peak = peak_of(upload_with_no_length(chunk, chunks)).await;
+        assert!(peak < MIB + 128 * 1024, "{peak} bytes for chunks of {chunk}");
+    }
+    let peak = peak_of(crawl_failing_hosts(200_000)).await;
+    assert!(peak < 2 * MIB, "{peak} bytes for a crawl");
+}
+
+async fn peak_of(work: impl Future) -> usize {
+    HEAP.reset_peak_usage();
+    let before = HEAP.current_usage();
+    work.await;
+    HEAP.peak_usage() - before
+}
+
+async fn upload_with_no_length(chunk: usize, chunks: usize) {
+    let source = stream::iter(0..chunks)
+        .map(move |_| io::Result::Ok(Frame::data(Bytes::from(vec![0; chunk]))));
+    let sink = service_fn(|mut request: Request<ReplayBody<_>>| async move {
+        while request.frame().await.transpose()?.is_some() {}
+        Ok::<_, BoxError>(Response::new(String::new()))
+    });
+    RetryLayer::default()
+        .streaming()
+        .layer(sink)
+        .oneshot(Request::new(StreamBody::new(source)))
+        .await
+        .unwrap();
+}
+
+/// Many at a time, so that the crawl ends before any entry expires.
+async fn crawl_failing_hosts(hosts: u32) {
+    // Two calls to each host leave its bucket in debt, or there would be nothing to remember.
+    let down = service_fn(|_| ready(Response::builder().status(503).body(String::new())));
+    let policy =
+        RetryPolicy::builder().max_retries(1).initial_delay(std::time::Duration::from_millis(1));
+    let service = RetryLayer::new(policy.build().unwrap()).layer(down);
+    let call = |host| {
+        service.clone().oneshot(Request::get(format!("http://{host}.localhost/")).body(()).unwrap())
+    };
+    stream::iter((0..hosts).flat_map(|host| [host, host]))
+        .map(call)
+        .buffer_unordered(50)
+        .count()
+        .await;
+}

@@ -1,0 +1,22 @@
+//! Behaviour through the public API. Most scenarios are written once and run through every way in.
+
+mod budget;
+mod classification;
+mod downloads;
+mod grpc;
+mod nesting;
+mod outage;
+mod reconnect;
+mod redirects;
+mod requests;
+mod run;
+#[cfg(feature = "serde")]
+mod settings;
+mod stacks;
+mod support;
+#[cfg(feature = "tracing")]
+mod telemetry;
+mod time_limits;
+mod transport;
+mod uploads;
+mod waiting;

@@ -1,0 +1,302 @@
+//! Real faults of TCP, TLS, h2 and DNS. `.ci/run` repeats these with reqwest on native-tls.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use http::Response;
+use http_backoff::{RetryLayer, StopReason};
+use hyper_util::rt::TokioExecutor;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tower::{Layer, ServiceExt};
+
+use crate::support::*;
+
+scenarios!(real clock, every way:
+    a_post_that_was_read_runs_once,
+    a_get_survives_the_same_faults,
+    a_reused_connection_that_closes_repeats_only_a_get,
+    a_post_waits_for_a_port_to_open,
+    the_last_error_is_the_real_one,
+    a_malformed_response_is_permanent,
+    h2_resets_repeat_a_post_only_when_refused,
+    a_post_above_a_goaways_last_stream_is_resent,
+    a_cut_handshake_repeats_a_post,
+    a_missing_close_notify_repeats_only_a_get,
+    a_post_over_tls_is_resent_after_a_429,
+    bad_certificates_get_one_attempt,
+    an_endless_failed_body_does_not_hold_up_the_retry,
+    a_drained_failure_keeps_its_connection,
+);
+scenarios!(real clock, reqwest ways: a_resolver_that_fails_once_is_retried, the_clients_own_timeout_still_applies);
+
+fn faults() -> [Act; 6] {
+    [
+        Act::status(500),
+        Act::status(408),
+        Act::Reset,
+        Act::CLOSE,
+        Act::Close("HTTP/1.1 200 OK\r\nda".into()),
+        Act::Hang,
+    ]
+}
+
+async fn a_post_that_was_read_runs_once(way: Way) {
+    for fault in faults() {
+        let server = Server::scripted([fault.clone(), Act::status(200)]);
+        let client = Client::new(way, quick().attempt_timeout(secs(1)));
+        let result = client.send(post(&server.url())).await;
+        assert_eq!(result.is_ok(), matches!(fault, Act::Reply(..)), "{fault:?}");
+        assert_eq!(
+            (server.heads().len(), client.give_ups()),
+            (1, vec![StopReason::NotIdempotent]),
+            "{fault:?}"
+        );
+    }
+}
+
+async fn a_get_survives_the_same_faults(way: Way) {
+    let server = Server::scripted([&faults()[..], &[Act::status(200)]].concat());
+    let client = Client::new(way, quick().max_retries(6).attempt_timeout(secs(1)));
+    assert_eq!(client.status(get(&server.url())).await, 200);
+    assert_eq!(server.heads().len(), 7);
+}
+
+async fn a_reused_connection_that_closes_repeats_only_a_get(way: Way) {
+    let server = Server::scripted([
+        Act::status(200),
+        Act::CLOSE,
+        Act::status(200),
+        Act::CLOSE,
+        Act::status(200),
+    ]);
+    let client = Client::new(way, quick());
+    assert_eq!(client.text(get(&server.url())).await.0, 200);
+    assert_eq!(client.text(get(&server.url())).await.0, 200);
+    assert!(client.send(post(&server.url())).await.is_err());
+    assert_eq!(server.methods(), ["GET", "GET", "GET", "POST"]);
+}
+
+async fn a_post_waits_for_a_port_to_open(way: Way) {
+    for host in ["127.0.0.1", "localhost"] {
+        let (port, refused) = (ClosedPort::new(), Arc::new(tokio::sync::Notify::new()));
+        let signal = Arc::clone(&refused);
+        let client =
+            Client::new(way, quick().max_retries(12).on_retry(move |_, _| signal.notify_one()));
+        let call = tokio::spawn(client.send(post(&port.url().replace("127.0.0.1", host))));
+        refused.notified().await;
+        let server = Server::scripted_on(port, [Act::status(201)]);
+        assert_eq!(call.await.unwrap().unwrap().status(), 201);
+        assert_eq!(server.methods(), ["POST"]);
+    }
+}
+
+async fn the_last_error_is_the_real_one(way: Way) {
+    let (port, client) = (ClosedPort::new(), Client::new(way, quick()));
+    let error = client.send(post(&port.url())).await.unwrap_err();
+    assert_eq!(client.give_ups(), [StopReason::RetriesExhausted]);
+    if way.is_reqwest() {
+        let error = find::<reqwest::Error>(&*error).unwrap();
+        assert!(error.is_connect() && error.url().unwrap().as_str() == port.url());
+    } else {
+        assert!(error.downcast_ref::<hyper_util::client::legacy::Error>().unwrap().is_connect());
+    }
+}
+
+async fn a_malformed_response_is_permanent(way: Way) {
+    let server = Server::scripted([Act::Close("220 mail ready\r\n\r\n".into())]);
+    assert!(Client::new(way, quick()).send(get(&server.url())).await.is_err());
+    assert_eq!(server.connections(), 1);
+}
+
+async fn h2_resets_repeat_a_post_only_when_refused(way: Way) {
+    use h2::Reason;
+    for (reason, make, sends) in [
+        (Reason::REFUSED_STREAM, post as fn(&str) -> _, 2),
+        (Reason::INTERNAL_ERROR, get, 2),
+        (Reason::INTERNAL_ERROR, post, 1),
+    ] {
+        let streams = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&streams);
+        let server = Server::raw(move |_, stream| {
+            let counter = Arc::clone(&counter);
+            async move {
+                let mut connection = h2::server::handshake(stream).await?;
+                while let Some((_request, mut respond)) = connection.accept().await.transpose()? {
+                    match counter.fetch_add(1, SeqCst) {
+                        0 => respond.send_reset(reason),
+                        _ => drop(respond.send_response(Response::new(()), true)?),
+                    }
+                }
+                Ok(())
+            }
+        });
+        let result = Client::on(Network::H2, way, quick()).send(make(&server.url())).await;
+        assert_eq!((streams.load(SeqCst), result.is_ok()), (sends, sends == 2), "{reason:?}");
+    }
+}
+
+async fn a_post_above_a_goaways_last_stream_is_resent(way: Way) {
+    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    const HEADERS: u8 = 1;
+    for (code, last_stream, resent) in [(0, 0, true), (2, 0, true), (0, 1, false)] {
+        let server = Server::raw(move |earlier, mut stream| async move {
+            if earlier > 0 {
+                return serve_http(stream, |_| async { reply(200) }).await;
+            }
+            stream.read_exact(&mut [0; 24]).await?;
+            stream.write_all(&SETTINGS).await?;
+            let mut frame = [0; 9];
+            while frame[3] != HEADERS {
+                stream.read_exact(&mut frame).await?;
+                stream
+                    .read_exact(&mut vec![0; usize::from(frame[1]) << 8 | usize::from(frame[2])])
+                    .await?;
+            }
+            stream
+                .write_all(&[0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, last_stream, 0, 0, 0, code])
+                .await?;
+            stream.shutdown().await?;
+            Ok(stream.read_to_end(&mut Vec::new()).await.map(drop)?)
+        });
+        let result = Client::on(Network::H2, way, quick()).send(post(&server.url())).await;
+        assert_eq!(
+            (result.is_ok(), server.connections()),
+            (resent, 1 + usize::from(resent)),
+            "{result:?}"
+        );
+    }
+}
+
+async fn a_cut_handshake_repeats_a_post(way: Way) {
+    let identity = Identity::valid();
+    let acceptor = identity.acceptor.clone();
+    let server = Server::raw(move |earlier, mut stream| {
+        let acceptor = acceptor.clone();
+        async move {
+            if earlier > 1 {
+                return serve_http(acceptor.accept(stream).await?, |_| async { reply(200) }).await;
+            }
+            assert_ne!(stream.read(&mut [0; 8192]).await?, 0);
+            Ok(if earlier == 0 { stream.shutdown().await } else { stream.set_zero_linger() }?)
+        }
+    });
+    let client = Client::on(Network { trusts: Some(&identity), h2: false }, way, quick());
+    assert_eq!((client.status(post(&server.https_url())).await, server.connections()), (200, 3));
+}
+
+async fn a_missing_close_notify_repeats_only_a_get(way: Way) {
+    let identity = Identity::valid();
+    let client =
+        Client::on(Network { trusts: Some(&identity), h2: false }, way, quick().max_retries(2));
+    for (make, sends) in [(get as fn(&str) -> _, 3), (post, 1)] {
+        let acceptor = identity.acceptor.clone();
+        let server = Server::raw(move |_, stream| {
+            let accepting = acceptor.accept(stream);
+            async { read_request(accepting.await?).await.map(drop) }
+        });
+        assert!(client.send(make(&server.https_url())).await.is_err());
+        assert_eq!(server.connections(), sends);
+    }
+}
+
+/// Nothing in a handshake may be mistaken for a redirect.
+async fn a_post_over_tls_is_resent_after_a_429(way: Way) {
+    let identity = Identity::valid();
+    let acceptor = identity.acceptor.clone();
+    let server = Server::raw(move |_, stream| {
+        let accepting = acceptor.accept(stream);
+        async { serve_http(accepting.await?, |_| async { reply(429) }).await }
+    });
+    let client = Client::on(
+        Network { trusts: Some(&identity), h2: false },
+        way,
+        quick().max_retries(1).no_budget(),
+    );
+    futures_util::future::join_all((0..150).map(|_| client.status(post(&server.https_url()))))
+        .await;
+    assert_eq!(client.give_ups(), [StopReason::RetriesExhausted; 150]);
+}
+
+async fn bad_certificates_get_one_attempt(way: Way) {
+    for (identity, trusted) in [
+        (Identity::valid(), false),
+        (Identity::new("localhost", 2001), true),
+        (Identity::new("other.test", 4000), true),
+    ] {
+        let acceptor = identity.acceptor.clone();
+        let server = Server::raw(move |_, stream| {
+            let accepting = acceptor.accept(stream);
+            async { serve_http(accepting.await?, |_| async { reply(200) }).await }
+        });
+        let client =
+            Client::on(Network { trusts: trusted.then_some(&identity), h2: false }, way, quick());
+        let error = client.send(get(&server.https_url())).await.unwrap_err();
+        assert_eq!(
+            (http_backoff::Cause::of(&*error), server.connections()),
+            (http_backoff::Cause::Tls, 1),
+            "{error:?}"
+        );
+    }
+}
+
+async fn an_endless_failed_body_does_not_hold_up_the_retry(way: Way) {
+    let server =
+        Server::scripted([Act::Endless(ms(0)), Act::Endless(secs(3600)), Act::status(200)]);
+    assert_eq!(Client::new(way, quick()).status(get(&server.url())).await, 200);
+}
+
+async fn a_drained_failure_keeps_its_connection(way: Way) {
+    let failure =
+        format!("HTTP/1.1 503 X\r\ncontent-length: 100000\r\n\r\n{}", "x".repeat(100_000));
+    let server = Server::scripted([Act::Send(failure.into()), Act::status(200)]);
+    assert_eq!(
+        Client::new(way, exact().initial_delay(secs(1))).status(get(&server.url())).await,
+        200
+    );
+    assert_eq!(server.connections(), 1);
+}
+
+async fn a_resolver_that_fails_once_is_retried(way: Way) {
+    struct Flaky(AtomicUsize);
+    impl Resolve for Flaky {
+        fn resolve(&self, _: Name) -> Resolving {
+            let addresses: Addrs = Box::new([([127, 0, 0, 1], 0).into()].into_iter());
+            let result = if self.0.fetch_add(1, SeqCst) == 0 {
+                Err("no answer".into())
+            } else {
+                Ok(addresses)
+            };
+            Box::pin(std::future::ready(result))
+        }
+    }
+    let server = Server::scripted([Act::status(200)]);
+    let client = Client::over_reqwest(
+        Network::default().reqwest().dns_resolver(Flaky(0.into())),
+        way,
+        quick(),
+    );
+    assert_eq!(client.status(post(&server.url().replace("127.0.0.1", "localhost"))).await, 200);
+}
+
+async fn the_clients_own_timeout_still_applies(way: Way) {
+    let server = Server::scripted([Act::Hang]);
+    let policy = quick().max_retries(1).attempt_timeout(secs(3600));
+    let client = Client::over_reqwest(Network::default().reqwest().timeout(ms(100)), way, policy);
+    let error = client.send(get(&server.url())).await.unwrap_err();
+    assert!(find::<reqwest::Error>(&*error).unwrap().is_timeout());
+    assert_eq!(client.give_ups(), [StopReason::RetriesExhausted]);
+}
+
+#[tokio::test]
+async fn https_on_a_client_without_tls_gets_one_attempt() {
+    let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build_http();
+    let policy = quick().on_retry(|_, _| panic!("retried")).build().unwrap();
+    let url = ClosedPort::new().url().replace("http", "https");
+    let error = RetryLayer::new(policy)
+        .layer(client)
+        .oneshot(get(&url).map(|_| String::new()))
+        .await
+        .unwrap_err();
+    assert_eq!(http_backoff::Cause::of(&*error), http_backoff::Cause::Permanent);
+}
