@@ -12,11 +12,12 @@ const HOW_TO_OPT_IN: &str = "if the request is safe to repeat, give it an Idempo
 
 /// An event with OpenTelemetry's fields for the attempt.
 macro_rules! attempt_event {
-    ($level:expr, $attempt:expr, $resend_count:expr, $($rest:tt)*) => {
+    ($level:expr, $attempt:expr, $message:literal, $resend_count:expr, $($rest:tt)*) => {
         event!(
             target: "http_backoff",
             $level,
             {
+                message = $message,
                 http.request.method = $attempt.method().map(http::Method::as_str),
                 http.request.resend_count = $resend_count,
                 url.scheme = $attempt.target.and_then(|target| target.address.scheme()),
@@ -30,13 +31,7 @@ macro_rules! attempt_event {
 }
 
 pub(super) fn retry(attempt: &Attempt<'_>, wait: Duration) {
-    attempt_event!(
-        Level::INFO,
-        attempt,
-        attempt.number(),
-        wait_ms = millis(wait),
-        message = "retrying"
-    );
+    attempt_event!(Level::INFO, attempt, "retrying", attempt.number(), wait_ms = millis(wait));
 }
 
 pub(super) fn give_up(attempt: &Attempt<'_>, report: &Report) {
@@ -46,11 +41,11 @@ pub(super) fn give_up(attempt: &Attempt<'_>, report: &Report) {
             attempt_event!(
                 $level,
                 attempt,
+                "giving up",
                 attempt.number() - 1,
                 stop_reason = reason.label(),
                 elapsed_ms = millis(report.elapsed()),
-                help = (reason == StopReason::NotIdempotent).then_some(HOW_TO_OPT_IN),
-                message = "giving up"
+                help = (reason == StopReason::NotIdempotent).then_some(HOW_TO_OPT_IN)
             )
         };
     }

@@ -47,7 +47,12 @@ fn below(link: AnyError<'_>) -> Option<AnyError<'_>> {
     #[cfg(feature = "reqwest")]
     match link.downcast_ref() {
         Some(reqwest_middleware::Error::Reqwest(error)) => return Some(error),
-        Some(reqwest_middleware::Error::Middleware(error)) => return Some(error.as_ref()),
+        // anyhow hides the type of an error that it was given in a box.
+        Some(reqwest_middleware::Error::Middleware(error)) => {
+            return Some(
+                error.downcast_ref::<tower::BoxError>().map_or(error.as_ref(), |boxed| &**boxed),
+            );
+        }
         None => {}
     }
     link.source()

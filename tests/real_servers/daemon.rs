@@ -42,7 +42,7 @@ impl Daemon {
 
     pub fn mosquitto(allow_anonymous: bool) -> Self {
         Self::new("mosquitto", &["-c", "conf"], |port| {
-            format!("listener {port} 127.0.0.1\nallow_anonymous {allow_anonymous}\n")
+            format!("listener {port} 127.0.0.1\nallow_anonymous {allow_anonymous}\nlog_dest none\n")
         })
     }
 

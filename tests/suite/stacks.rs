@@ -52,10 +52,7 @@ async fn an_inner_timeout_is_transient(way: Way) {
     let server = Memory::hanging();
     let client =
         Client::over(ServiceBuilder::new().timeout(secs(1)).service(server.clone()), way, exact());
-    assert!(
-        find::<tower::timeout::error::Elapsed>(&*client.send(get(URL)).await.unwrap_err())
-            .is_some()
-    );
+    assert_eq!(client.send(get(URL)).await.unwrap_err().to_string(), "request timed out");
     assert_eq!(server.count(), 6);
 }
 

@@ -8,9 +8,9 @@ use super::BudgetLimits;
 const TOKEN: u64 = 2;
 /// Above one token, so that a server that fails half of its requests still pays for every retry.
 const EARNED_BY_ANSWER: u64 = 3;
-/// A server that is too slow to answer still works on what was abandoned. Retrying much more than
-/// one such request for ten answers keeps its queue from ever draining.
-const COST_WHEN_SLOW: u64 = 15 * TOKEN;
+/// A server that is too slow to answer still works on what was abandoned. This allows one such
+/// retry for 30 answers, which leaves a server at 90% of capacity room to drain its queue.
+const COST_WHEN_SLOW: u64 = 45 * TOKEN;
 
 const SHORTEST_SILENCE: Duration = Duration::from_millis(10);
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
