@@ -29,6 +29,7 @@ pub fn rows() -> Vec<Vec<Case>> {
         ("GET, no headers", with(Headers::Fresh(0)), all),
         ("GET, 8 fresh headers", GET, all),
         ("GET, 32 fresh headers", with(Headers::Fresh(32)), all),
+        ("GET, 8 fresh values, constant names", with(Headers::FreshValues(8)), main),
         ("GET, 8 static headers", with(Headers::Static(8)), main),
         ("GET, 32 static headers", with(Headers::Static(32)), main),
         ("GET, 8 shared headers", with(Headers::Shared(8)), main),

@@ -11,8 +11,10 @@ use http_body_util::Full;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Headers {
-    /// Values that were made for this request, as formatted ones are.
+    /// Names and values that were made for this request, as `.header("x-tag", id)` makes them.
     Fresh(usize),
+    /// Fresh values under constant names.
+    FreshValues(usize),
     Static(usize),
     /// Clones of values that outlive the request.
     Shared(usize),
@@ -44,22 +46,31 @@ const VALUE: &str = "0f8fad5b-d9cb-469f-a165-7086";
 impl Shape {
     pub fn header_map(&self) -> HeaderMap {
         static NAMES: LazyLock<Vec<HeaderName>> = LazyLock::new(|| {
-            let standard = ["authorization", "accept", "content-type", "user-agent"].into_iter();
+            let standard =
+                ["authorization", "accept", "content-type", "user-agent", "cache-control"]
+                    .into_iter();
             let custom = (0..100).map(|index| &*format!("x-request-tag-{index}").leak());
             standard.chain(custom).map(HeaderName::from_static).collect()
         });
         static SHARED: LazyLock<HeaderValue> = LazyLock::new(|| VALUE.parse().unwrap());
         let (Headers::Fresh(count)
+        | Headers::FreshValues(count)
         | Headers::Static(count)
         | Headers::Shared(count)
         | Headers::WithToken(count)) = self.headers;
         let value = |index| match self.headers {
             Headers::WithToken(_) if index == 0 => HeaderValue::from_bytes(&[b'x'; 2048]).unwrap(),
-            Headers::Fresh(_) | Headers::WithToken(_) => VALUE.parse().unwrap(),
+            Headers::Fresh(_) | Headers::FreshValues(_) | Headers::WithToken(_) => {
+                VALUE.parse().unwrap()
+            }
             Headers::Static(_) => HeaderValue::from_static(VALUE),
             Headers::Shared(_) => SHARED.clone(),
         };
-        (0..count).map(|index| (NAMES[index].clone(), value(index))).collect()
+        let name = |index: usize| match self.headers {
+            Headers::Fresh(_) => NAMES[index].as_str().parse().unwrap(),
+            _ => NAMES[index].clone(),
+        };
+        (0..count).map(|index| (name(index), value(index))).collect()
     }
 
     pub fn body(&self) -> Bytes {

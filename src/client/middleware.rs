@@ -1,14 +1,14 @@
-//! Presents the rest of the middleware chain to the exchange as a service.
+//! The exchange, sent down the rest of a middleware chain.
 
-use std::sync::Mutex;
+use std::ops::ControlFlow::{Break, Continue};
 
 use http::Extensions;
 use reqwest::{Request, Response};
 use reqwest_middleware::{Error, Middleware, Next};
-use tower::service_fn;
 
 use super::BoxFuture;
-use crate::exchange::{ReqwestCopy, ReqwestExchange, ResendCount};
+use crate::driver::{Call, Rounds};
+use crate::exchange::{Chain, ReqwestCopy, ReqwestExchange, ResendCount};
 use crate::policy::RetryPolicy;
 use crate::rules::is_idempotent;
 
@@ -41,6 +41,7 @@ impl RetryMiddleware {
         Self { policy }
     }
 
+    #[inline]
     fn policy_for(&self, extensions: &Extensions) -> RetryPolicy {
         let policy = self.policy.overridden_by(extensions.get());
         if extensions.get::<NoRetry>().is_some() { policy.without_retries() } else { policy }
@@ -60,53 +61,27 @@ impl Middleware for RetryMiddleware {
         'extensions: 'future,
         'next: 'future,
     {
+        let policy = self.policy_for(extensions);
+        let idempotent = is_idempotent(request.method(), request.headers(), extensions);
+        let copy = ReqwestCopy::new(&mut request, extensions, &policy);
+        let exchange = ReqwestExchange::<_, Error>::new(Chain, &policy, idempotent, copy);
+        let mut rounds = Rounds::new(exchange, Call::new(policy));
+        // Each attempt borrows `extensions`, so only this block can start one.
         Box::pin(async move {
-            let policy = self.policy_for(extensions);
-            let idempotent = is_idempotent(request.method(), request.headers(), extensions);
-            let copy = ReqwestCopy::new(&mut request, extensions, &policy);
-            let home = &Mutex::new(Some(extensions));
-            let mut attempts_made = 0;
-            let mut chain = service_fn(move |request| {
-                let (mut loan, next) = (Loan::new(home, attempts_made), next.clone());
-                attempts_made = attempts_made.saturating_add(1);
-                async move { next.run(request, loan.extensions()).await }
-            });
-            ReqwestExchange::<_, Error>::begin(&mut chain, policy, idempotent, request, copy).await
+            loop {
+                let attempt = rounds
+                    .operation
+                    .send(request, |_, request| next.clone().run(request, extensions));
+                let round = rounds.play(attempt).await;
+                extensions.remove::<ResendCount>();
+                match round {
+                    Break(result) => return result,
+                    Continue(resend_count) => {
+                        extensions.insert(ResendCount(resend_count));
+                        request = rounds.operation.next_request(resend_count);
+                    }
+                }
+            }
         })
-    }
-}
-
-type Home<'e> = Mutex<Option<&'e mut Extensions>>;
-
-/// One attempt's use of the call's extensions. They go home even if a time limit drops the attempt.
-struct Loan<'h, 'e> {
-    home: &'h Home<'e>,
-    extensions: Option<&'e mut Extensions>,
-    is_retry: bool,
-}
-
-impl<'h, 'e> Loan<'h, 'e> {
-    fn new(home: &'h Home<'e>, resend_count: u32) -> Self {
-        let extensions = home.lock().ok().and_then(|mut home| home.take());
-        let mut loan = Self { home, extensions, is_retry: resend_count > 0 };
-        if loan.is_retry {
-            loan.extensions().insert(ResendCount(resend_count));
-        }
-        loan
-    }
-
-    fn extensions(&mut self) -> &mut Extensions {
-        self.extensions.as_mut().expect("the loop drops each attempt before it starts the next")
-    }
-}
-
-impl Drop for Loan<'_, '_> {
-    fn drop(&mut self) {
-        if self.is_retry {
-            self.extensions().remove::<ResendCount>();
-        }
-        if let Ok(mut home) = self.home.lock() {
-            *home = self.extensions.take();
-        }
     }
 }

@@ -83,6 +83,7 @@ impl Call {
     }
 
     /// Only a response shows that the origin is well.
+    #[cold]
     fn credit(&self, attempt: &Attempt<'_>) {
         if let (Some(budget), Some(target), Some(_)) =
             (self.policy.budget(), attempt.target, attempt.headers())
@@ -92,6 +93,7 @@ impl Call {
         }
     }
 
+    #[cold]
     fn judge_failure(
         &mut self,
         attempt: &Attempt<'_>,

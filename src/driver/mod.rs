@@ -5,10 +5,13 @@ mod call;
 mod clock;
 mod nesting;
 mod operation;
+mod rounds;
 #[cfg(feature = "tracing")]
 mod telemetry;
 
 pub(crate) use attempts::Attempts;
 pub(crate) use call::{Call, Ending};
 pub(crate) use clock::now;
-pub(crate) use operation::{Effect, Holding, Operation};
+pub(crate) use operation::{Effect, Holding, Operation, Restart};
+#[cfg(feature = "reqwest")]
+pub(crate) use rounds::Rounds;

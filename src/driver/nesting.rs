@@ -18,15 +18,17 @@ thread_local! {
 }
 
 impl Marks {
-    /// Adds the marks that are made during `poll`.
     #[inline]
-    pub fn observe<T>(&mut self, poll: impl FnOnce() -> T) -> T {
-        let before = MARKS.get();
-        let result = poll();
+    pub fn current() -> Self {
+        MARKS.get()
+    }
+
+    /// Adds the marks that were made on this thread since `before`.
+    #[inline]
+    pub fn add_since(&mut self, before: Self) {
         let after = MARKS.get();
         self.give_ups = self.give_ups.wrapping_add(after.give_ups.wrapping_sub(before.give_ups));
         self.writes = self.writes.wrapping_add(after.writes.wrapping_sub(before.writes));
-        result
     }
 
     pub fn gave_up(self) -> bool {

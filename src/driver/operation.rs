@@ -28,8 +28,9 @@ pub enum Holding {
 
 /// Something that can be attempted again. It states facts and decides nothing.
 pub trait Operation {
-    type Attempt;
-    /// The result of one attempt.
+    /// What an attempt's future yields.
+    type Raw;
+    /// That, or a timeout.
     type Outcome;
     /// The result of the whole call.
     type Output;
@@ -39,11 +40,9 @@ pub trait Operation {
         Poll::Ready(Ok(()))
     }
 
-    fn start(&mut self, resend_count: u32) -> Self::Attempt;
-
     fn poll_attempt(
         &mut self,
-        attempt: Pin<&mut Self::Attempt>,
+        attempt: Pin<&mut impl Future<Output = Self::Raw>>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Outcome>;
 
@@ -83,4 +82,11 @@ pub trait Operation {
     fn release(&mut self) {}
 
     fn finish(&mut self, outcome: Self::Outcome, ending: Ending<'_>) -> Self::Output;
+}
+
+/// An operation that can start its own attempts.
+pub trait Restart: Operation {
+    type Attempt: Future<Output = Self::Raw>;
+
+    fn start(&mut self, resend_count: u32) -> Self::Attempt;
 }

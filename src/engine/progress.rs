@@ -61,9 +61,11 @@ impl Progress {
         self.attempts
     }
 
-    pub fn begin_retry(&mut self, now: Instant) {
-        self.attempts = self.attempts.saturating_add(1);
-        self.time_attempt_from(now);
+    /// Returns how many attempts came before this one.
+    pub fn begin_retry(&mut self, now: Instant) -> u32 {
+        let earlier = self.attempts;
+        (self.attempts, self.attempt_started) = (earlier.saturating_add(1), now);
+        earlier
     }
 
     pub fn time_attempt_from(&mut self, now: Instant) {

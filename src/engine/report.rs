@@ -97,6 +97,7 @@ impl StopReason {
     }
 
     /// Whether the call ended on a failure that was transient.
+    #[inline]
     pub(crate) fn gave_up(self) -> bool {
         !matches!(self, Self::Success | Self::Permanent | Self::NoMiddleware)
     }

@@ -5,6 +5,7 @@ mod error;
 mod redirect;
 mod request;
 mod response;
+mod transport;
 
 use std::mem;
 use std::pin::Pin;
@@ -22,12 +23,15 @@ pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
 pub(crate) use response::{Head, KeptResponse};
 
 use crate::body::Drain;
-use crate::driver::{Attempts, Call, Effect, Ending, Holding, Operation};
+use crate::driver::{Attempts, Call, Effect, Ending, Holding, Operation, Restart};
 use crate::engine::{Report, TimeoutError};
 use crate::policy::RetryPolicy;
 use crate::rules::{Attempt, Outcome};
 use redirect::RedirectWatch;
 use response::Reply;
+#[cfg(feature = "reqwest")]
+pub(crate) use transport::Chain;
+use transport::Transport;
 
 /// `K` and `B` are the response's [`Reply::Kept`] and [`Reply::Body`].
 pub struct Exchange<S, R, K, B, E> {
@@ -48,11 +52,13 @@ enum Aside<K, B, E> {
     Error(E),
 }
 
-impl<S, R, K, B, E> Exchange<S, R, K, B, E>
-where
-    S: Service<R::Request> + Clone,
-    R: RequestCopy,
-{
+impl<S, R: RequestCopy, K, B, E> Exchange<S, R, K, B, E> {
+    #[inline]
+    pub(crate) fn new(service: S, policy: &RetryPolicy, idempotent: bool, copy: R) -> Self {
+        let watch = (!idempotent && !policy.retries_non_idempotent()).then(RedirectWatch::new);
+        Self { service, request: copy, watch, aside: Aside::Nothing }
+    }
+
     /// Sends `first` on `service`, which must be ready. Retries use a clone, made ready each time.
     #[inline]
     pub(crate) fn begin(
@@ -61,39 +67,61 @@ where
         idempotent: bool,
         first: R::Request,
         copy: R,
-    ) -> Attempts<Self, S::Future> {
-        let mut watch = (!idempotent && !policy.retries_non_idempotent()).then(RedirectWatch::new);
+    ) -> Attempts<Self, S::Future>
+    where
+        S: Service<R::Request> + Clone,
+    {
+        let mut exchange = Self::new(service.clone(), &policy, idempotent, copy);
         let call = Call::new(policy);
-        let attempt = send::<S, R>(service, first, watch.as_mut());
-        Attempts::new(
-            Self { service: service.clone(), request: copy, watch, aside: Aside::Nothing },
-            call,
-            attempt,
-        )
+        let attempt = exchange.send(first, |_, request| service.call(request));
+        Attempts::new(exchange, call, attempt)
+    }
+
+    /// Starts an attempt through `call`, under a redirect watch if it is a write.
+    #[inline]
+    pub(crate) fn send<A>(
+        &mut self,
+        mut request: R::Request,
+        call: impl FnOnce(&mut S, R::Request) -> A,
+    ) -> A {
+        if let Some(watch) = &self.watch {
+            R::plant_witness(&mut request, watch);
+        }
+        let attempt = call(&mut self.service, request);
+        if let Some(watch) = &mut self.watch {
+            watch.arm();
+        }
+        attempt
+    }
+
+    pub(crate) fn next_request(&mut self, resend_count: u32) -> R::Request {
+        self.watch = self.watch.take().map(|_| RedirectWatch::new());
+        self.request.rebuild(resend_count)
     }
 }
 
-#[inline]
-fn send<S: Service<R::Request>, R: RequestCopy>(
-    service: &mut S,
-    mut request: R::Request,
-    watch: Option<&mut RedirectWatch>,
-) -> S::Future {
-    let Some(watch) = watch else { return service.call(request) };
-    R::plant_witness(&mut request, watch);
-    let attempt = service.call(request);
-    watch.arm();
-    attempt
+impl<S, R, K, B, E> Restart for Exchange<S, R, K, B, E>
+where
+    Self: Operation<Raw = Result<S::Response, S::Error>>,
+    S: Service<R::Request>,
+    R: RequestCopy,
+{
+    type Attempt = S::Future;
+
+    fn start(&mut self, resend_count: u32) -> S::Future {
+        let request = self.next_request(resend_count);
+        self.send(request, S::call)
+    }
 }
 
 impl<S, R, K, B, E> Operation for Exchange<S, R, K, B, E>
 where
-    S: Service<R::Request, Response: Reply<Kept = K, Body = B>, Error: Into<E>>,
+    S: Transport<R::Request, Response: Reply<Kept = K, Body = B>, Error: Into<E>>,
     R: RequestCopy<Error: Into<E>>,
     B: http_body::Body,
     E: ServiceError,
 {
-    type Attempt = S::Future;
+    type Raw = Result<S::Response, S::Error>;
     type Outcome = Result<S::Response, E>;
     type Output = Self::Outcome;
 
@@ -103,15 +131,10 @@ where
         self.service.poll_ready(cx).map_err(|error| Err(error.into()))
     }
 
-    fn start(&mut self, resend_count: u32) -> S::Future {
-        self.watch = self.watch.take().map(|_| RedirectWatch::new());
-        send::<S, R>(&mut self.service, self.request.rebuild(resend_count), self.watch.as_mut())
-    }
-
     #[inline]
     fn poll_attempt(
         &mut self,
-        attempt: Pin<&mut S::Future>,
+        attempt: Pin<&mut impl Future<Output = Self::Raw>>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Outcome> {
         let polled = match &self.watch {
@@ -195,9 +218,13 @@ where
     fn finish(&mut self, mut outcome: Self::Outcome, ending: Ending<'_>) -> Self::Outcome {
         self.request.conclude(ending);
         if let (true, Ok(response)) = (ending.is_eventful(), &mut outcome) {
-            let report = ending.report().or_inner(response.extensions().get().copied());
-            response.extensions_mut().insert(report);
+            attach_report(response.extensions_mut(), ending);
         }
         outcome
     }
+}
+
+#[cold]
+fn attach_report(extensions: &mut http::Extensions, ending: Ending<'_>) {
+    extensions.insert(ending.report().or_inner(extensions.get().copied()));
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::driver::{Attempts, Operation};
+use crate::driver::{Attempts, Restart};
 
 pin_project_lite::pin_project! {
     /// A call through [`RetryLayer`](crate::RetryLayer). Dropping it cancels the attempt or the wait.
@@ -24,7 +24,7 @@ impl<O, A> ResponseFuture<O, A> {
     }
 }
 
-impl<O: Operation<Attempt = A>, A> Future for ResponseFuture<O, A> {
+impl<O: Restart<Attempt = A>, A: Future<Output = O::Raw>> Future for ResponseFuture<O, A> {
     type Output = O::Output;
 
     #[inline]

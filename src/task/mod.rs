@@ -14,7 +14,7 @@ pub use as_error::AsError;
 pub use error::RunError;
 pub use reconnect::Reconnect;
 
-use crate::driver::{Ending, Operation};
+use crate::driver::{Ending, Operation, Restart};
 use crate::engine::TimeoutError;
 use crate::rules::{Attempt, Outcome};
 use as_error::{ErrorView, Viewer};
@@ -40,23 +40,23 @@ impl<F, E> Task<F, E> {
     }
 }
 
-impl<F, Fut, T, E> Operation for Task<F, E>
-where
-    F: FnMut() -> Fut,
-    Fut: Future<Output = Result<T, E>>,
-{
+impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Restart for Task<F, E> {
     type Attempt = Fut;
-    type Outcome = Result<T, Fault<E>>;
-    type Output = Result<T, RunError<E>>;
 
     fn start(&mut self, _resend_count: u32) -> Fut {
         (self.make)()
     }
+}
+
+impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Operation for Task<F, E> {
+    type Raw = Result<T, E>;
+    type Outcome = Result<T, Fault<E>>;
+    type Output = Result<T, RunError<E>>;
 
     #[inline]
     fn poll_attempt(
         &mut self,
-        attempt: Pin<&mut Fut>,
+        attempt: Pin<&mut impl Future<Output = Self::Raw>>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Outcome> {
         attempt.poll(cx).map_err(Fault::Theirs)

@@ -14,7 +14,7 @@ use reqwest_middleware::ClientWithMiddleware;
 use tower::BoxError;
 
 use crate::client::BoxFuture;
-use crate::driver::{Attempts, Call, Ending, Operation};
+use crate::driver::{Attempts, Call, Ending, Operation, Restart};
 use crate::engine::TimeoutError;
 use crate::exchange::ResendCount;
 use crate::policy::RetryPolicy;
@@ -111,10 +111,8 @@ struct Continuation {
     aside: Option<Setback>,
 }
 
-impl Operation for Continuation {
-    type Attempt = BoxFuture<'static, Self::Outcome>;
-    type Outcome = Result<Resumed, Setback>;
-    type Output = Result<Resumed, BoxError>;
+impl Restart for Continuation {
+    type Attempt = BoxFuture<'static, Self::Raw>;
 
     fn start(&mut self, resend_count: u32) -> Self::Attempt {
         let mut extensions = self.download.extensions.clone();
@@ -122,10 +120,16 @@ impl Operation for Continuation {
         extensions.insert(ResendCount(resend_count));
         Box::pin(Arc::clone(&self.download).fetch(self.owed.clone(), extensions))
     }
+}
+
+impl Operation for Continuation {
+    type Raw = Result<Resumed, Setback>;
+    type Outcome = Self::Raw;
+    type Output = Result<Resumed, BoxError>;
 
     fn poll_attempt(
         &mut self,
-        attempt: Pin<&mut Self::Attempt>,
+        attempt: Pin<&mut impl Future<Output = Self::Raw>>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Outcome> {
         attempt.poll(cx)

@@ -5,52 +5,63 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-/// Each header is its two lengths, with the sensitive flag in the first, then its name and value.
-pub(super) struct FlatHeaders(Vec<u8>);
+#[derive(Default)]
+pub(super) struct FlatHeaders {
+    /// Each header is a prefix of flags and lengths, then its name, then its value unless it is long.
+    flat: Vec<u8>,
+    /// Values such as signed tokens, which are cheaper to share than to copy.
+    long: Vec<HeaderValue>,
+}
 
-const TYPICAL_HEADER_BYTES: usize = 64;
-const SENSITIVE: u64 = 1 << 16;
-const VALUE_LEN_SHIFT: u32 = 17;
+const SENSITIVE: u8 = 1;
+const LONG: u8 = 2;
+const TYPICAL_HEADER_BYTES: usize = 56;
 
 impl FlatHeaders {
     #[inline]
     pub fn new(headers: &HeaderMap) -> Self {
-        if headers.is_empty() { Self(Vec::new()) } else { Self::flatten(headers) }
+        if headers.is_empty() { Self::default() } else { Self::flatten(headers) }
     }
 
     fn flatten(headers: &HeaderMap) -> Self {
-        let mut flat = Vec::with_capacity(headers.len() * TYPICAL_HEADER_BYTES);
+        let (mut flat, mut long) =
+            (Vec::with_capacity(headers.len() * TYPICAL_HEADER_BYTES), Vec::new());
         for (name, value) in headers {
-            let (name, bytes) = (name.as_str().as_bytes(), value.as_bytes());
-            // A name is shorter than 64 KiB.
-            let prefix = name.len() as u64
-                | u64::from(value.is_sensitive()) * SENSITIVE
-                | (bytes.len() as u64) << VALUE_LEN_SHIFT;
-            flat.extend_from_slice(&prefix.to_ne_bytes());
+            let (name, mut bytes) = (name.as_str().as_bytes(), value.as_bytes());
+            let mut flags = u8::from(value.is_sensitive()) * SENSITIVE;
+            if bytes.len() > u8::MAX.into() {
+                long.push(value.clone());
+                (flags, bytes) = (LONG, &[]);
+            }
+            // `http` keeps a name under 64 KiB.
+            let [low, high] = (name.len() as u16).to_le_bytes();
+            flat.extend_from_slice(&[low, high, bytes.len() as u8, flags]);
             flat.extend_from_slice(name);
             flat.extend_from_slice(bytes);
         }
-        Self(flat)
+        Self { flat, long }
     }
 
     pub fn to_map(&self) -> HeaderMap {
-        let mut headers = HeaderMap::new();
-        let mut rest = self.0.as_slice();
-        while let Some((name, value)) = take_header(&mut rest) {
+        let (mut rest, mut long) = (self.flat.as_slice(), self.long.iter());
+        let mut next_header = || {
+            let (&[low, high, value_len, flags], tail) = rest.split_first_chunk()?;
+            let (name, tail) = tail.split_at_checked(u16::from_le_bytes([low, high]).into())?;
+            let (value, tail) = tail.split_at_checked(value_len.into())?;
+            rest = tail;
+            let mut value = HeaderValue::from_bytes(value).ok()?;
+            value.set_sensitive(flags == SENSITIVE);
+            Some((
+                HeaderName::from_lowercase(name).ok()?,
+                if flags == LONG { long.next()?.clone() } else { value },
+            ))
+        };
+        let mut headers = HeaderMap::try_with_capacity(self.flat.capacity() / TYPICAL_HEADER_BYTES)
+            .unwrap_or_default();
+        while let Some((name, value)) = next_header() {
             // The same headers have fitted in a map before.
             let _ = headers.try_append(name, value);
         }
         headers
     }
-}
-
-fn take_header(flat: &mut &[u8]) -> Option<(HeaderName, HeaderValue)> {
-    let (prefix, rest) = flat.split_first_chunk()?;
-    let prefix = u64::from_ne_bytes(*prefix);
-    let (name, rest) = rest.split_at_checked((prefix % SENSITIVE) as usize)?;
-    let (value, rest) = rest.split_at_checked((prefix >> VALUE_LEN_SHIFT) as usize)?;
-    *flat = rest;
-    let mut value = HeaderValue::from_bytes(value).ok()?;
-    value.set_sensitive(prefix & SENSITIVE != 0);
-    Some((HeaderName::from_lowercase(name).ok()?, value))
 }
