@@ -18,9 +18,10 @@ mod task;
 pub use body::ReplayBody;
 #[cfg(feature = "reqwest")]
 pub use client::{RetryMiddleware, RetryRequestExt};
+pub use driver::Attempts;
 pub use engine::{Backoff, Jitter, Report, StopReason, TimeoutError};
 pub use exchange::ResendCount;
-pub use layer::{ResponseFuture, Retry, RetryLayer, StreamingRetry, StreamingRetryLayer};
+pub use layer::{Retry, RetryLayer, StreamingRetry, StreamingRetryLayer};
 pub use policy::{ConfigError, RetryPolicy, RetryPolicyBuilder};
 pub use rules::{Attempt, Cause, Decision, Idempotent, Marked};
 pub use task::{AsError, Reconnect, RunError};

@@ -10,7 +10,6 @@ use super::BoxFuture;
 use crate::driver::{Call, Rounds};
 use crate::exchange::{Chain, ReqwestCopy, ReqwestExchange, ResendCount};
 use crate::policy::RetryPolicy;
-use crate::rules::is_idempotent;
 
 /// A reqwest-middleware [`Middleware`] that retries transient failures.
 ///
@@ -61,13 +60,14 @@ impl Middleware for RetryMiddleware {
         'extensions: 'future,
         'next: 'future,
     {
-        let policy = self.policy_for(extensions);
-        let idempotent = is_idempotent(request.method(), request.headers(), extensions);
-        let copy = ReqwestCopy::new(&mut request, extensions, &policy);
-        let exchange = ReqwestExchange::<_, Error>::new(Chain, &policy, idempotent, copy);
-        let mut rounds = Rounds::new(exchange, Call::new(policy));
-        // Each attempt borrows `extensions`, so only this block can start one.
         Box::pin(async move {
+            let policy = self.policy_for(extensions);
+            let repeatable = policy.may_repeat(request.method(), request.headers(), extensions);
+            let copy = ReqwestCopy::new(&mut request, extensions, &policy);
+            let call = Call::new(policy);
+            let mut rounds =
+                Rounds::new(ReqwestExchange::<_, Error>::new(Chain, repeatable, copy), call);
+            // Each attempt borrows `extensions`, so only this block can start one.
             loop {
                 let attempt = rounds
                     .operation

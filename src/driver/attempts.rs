@@ -1,6 +1,7 @@
 //! The rounds of a call as one future.
 
 use std::borrow::BorrowMut;
+use std::fmt;
 use std::ops::ControlFlow::{Break, Continue};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -8,10 +9,15 @@ use std::task::{Context, Poll, ready};
 use super::rounds::Rounds;
 use super::{Call, Restart};
 
+// `A` is always `O::Attempt`. A bound here would make the compiler prove `O: Restart` for any
+// lifetime whenever a user's future must be `Send`, which it cannot do for `BoxError`.
 pin_project_lite::pin_project! {
-    /// `A` is always `O::Attempt`. A bound here would make the compiler prove `O: Restart` for any
-    /// lifetime whenever a user's future must be `Send`, which it cannot do for `BoxError`.
-    pub(crate) struct Attempts<O, A, C = Call> {
+    /// The future of a call through [`RetryLayer`](crate::RetryLayer). Dropping it cancels the
+    /// attempt or the wait.
+    ///
+    /// Its parameters are private; name it as `<Retry<S> as Service<R>>::Future`.
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Attempts<O, A, C = Call> {
         #[pin]
         attempt: Option<A>,
         rounds: Rounds<O, C>,
@@ -20,12 +26,12 @@ pin_project_lite::pin_project! {
 
 impl<O, A, C> Attempts<O, A, C> {
     #[inline]
-    pub fn new(operation: O, call: C, first: A) -> Self {
+    pub(crate) fn new(operation: O, call: C, first: A) -> Self {
         Self { attempt: Some(first), rounds: Rounds::new(operation, call) }
     }
 
     /// Begins with the failure that `operation` has set aside.
-    pub fn after_failure(operation: O, call: C) -> Self {
+    pub(crate) fn after_failure(operation: O, call: C) -> Self {
         Self { attempt: None, rounds: Rounds::after_failure(operation, call) }
     }
 }
@@ -46,5 +52,11 @@ impl<O: Restart<Attempt = A>, A: Future<Output = O::Raw>, C: BorrowMut<Call>> Fu
                 }
             }
         }
+    }
+}
+
+impl<O, A, C> fmt::Debug for Attempts<O, A, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempts").finish_non_exhaustive()
     }
 }

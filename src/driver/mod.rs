@@ -9,7 +9,8 @@ mod rounds;
 #[cfg(feature = "tracing")]
 mod telemetry;
 
-pub(crate) use attempts::Attempts;
+pub use attempts::Attempts;
+
 pub(crate) use call::{Call, Ending};
 pub(crate) use clock::now;
 pub(crate) use operation::{Effect, Holding, Operation, Restart};

@@ -53,51 +53,65 @@ enum Aside<K, B, E> {
 }
 
 impl<S, R: RequestCopy, K, B, E> Exchange<S, R, K, B, E> {
+    #[cfg(feature = "reqwest")]
     #[inline]
-    pub(crate) fn new(service: S, policy: &RetryPolicy, idempotent: bool, copy: R) -> Self {
-        let watch = (!idempotent && !policy.retries_non_idempotent()).then(RedirectWatch::new);
-        Self { service, request: copy, watch, aside: Aside::Nothing }
+    pub(crate) fn new(service: S, repeatable: bool, copy: R) -> Self {
+        Self {
+            service,
+            request: copy,
+            watch: (!repeatable).then(RedirectWatch::new),
+            aside: Aside::Nothing,
+        }
     }
 
     /// Sends `first` on `service`, which must be ready. Retries use a clone, made ready each time.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(
         service: &mut S,
         policy: RetryPolicy,
-        idempotent: bool,
+        repeatable: bool,
         first: R::Request,
         copy: R,
     ) -> Attempts<Self, S::Future>
     where
         S: Service<R::Request> + Clone,
     {
-        let mut exchange = Self::new(service.clone(), &policy, idempotent, copy);
-        let call = Call::new(policy);
-        let attempt = exchange.send(first, |_, request| service.call(request));
-        Attempts::new(exchange, call, attempt)
+        // The exchange is large, so it is put together last, where it will stay.
+        let (call, mut watch) = (Call::new(policy), (!repeatable).then(RedirectWatch::new));
+        let attempt = send_watched::<R, _>(&mut watch, first, |request| service.call(request));
+        let service = service.clone();
+        Attempts::new(Self { service, request: copy, watch, aside: Aside::Nothing }, call, attempt)
     }
 
-    /// Starts an attempt through `call`, under a redirect watch if it is a write.
     #[inline]
     pub(crate) fn send<A>(
         &mut self,
-        mut request: R::Request,
+        request: R::Request,
         call: impl FnOnce(&mut S, R::Request) -> A,
     ) -> A {
-        if let Some(watch) = &self.watch {
-            R::plant_witness(&mut request, watch);
-        }
-        let attempt = call(&mut self.service, request);
-        if let Some(watch) = &mut self.watch {
-            watch.arm();
-        }
-        attempt
+        send_watched::<R, _>(&mut self.watch, request, |request| call(&mut self.service, request))
     }
 
     pub(crate) fn next_request(&mut self, resend_count: u32) -> R::Request {
         self.watch = self.watch.take().map(|_| RedirectWatch::new());
         self.request.rebuild(resend_count)
     }
+}
+
+#[inline(always)]
+fn send_watched<R: RequestCopy, A>(
+    watch: &mut Option<RedirectWatch>,
+    mut request: R::Request,
+    call: impl FnOnce(R::Request) -> A,
+) -> A {
+    if let Some(watch) = watch {
+        R::plant_witness(&mut request, watch);
+    }
+    let attempt = call(request);
+    if let Some(watch) = watch {
+        watch.arm();
+    }
+    attempt
 }
 
 impl<S, R, K, B, E> Restart for Exchange<S, R, K, B, E>

@@ -1,6 +1,5 @@
 //! The way in for tower services.
 
-mod future;
 mod streaming;
 
 use std::fmt;
@@ -10,14 +9,13 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Layer, Service};
 
-pub use future::ResponseFuture;
 pub use streaming::{StreamingRetry, StreamingRetryLayer};
 
+use crate::driver::Attempts;
 use crate::exchange::{Cloned, Exchange, HttpCopy};
 #[cfg(feature = "reqwest")]
 use crate::exchange::{ReqwestCopy, ReqwestExchange, ServiceError};
 use crate::policy::RetryPolicy;
-use crate::rules::is_idempotent;
 
 /// A tower [`Layer`] that retries transient failures.
 ///
@@ -82,7 +80,7 @@ pub struct Retry<S> {
 }
 
 type HttpFuture<S, Copy, ResBody, Attempt> =
-    ResponseFuture<Exchange<S, HttpCopy<Copy>, Response<ResBody>, ResBody, BoxError>, Attempt>;
+    Attempts<Exchange<S, HttpCopy<Copy>, Response<ResBody>, ResBody, BoxError>, Attempt>;
 
 impl<S, B, ResBody> Service<Request<B>> for Retry<S>
 where
@@ -103,9 +101,10 @@ where
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let policy = self.policy.overridden_by(request.extensions().get());
-        let idempotent = is_idempotent(request.method(), request.headers(), request.extensions());
+        let repeatable =
+            policy.may_repeat(request.method(), request.headers(), request.extensions());
         let copy = HttpCopy::new(&request, Cloned(request.body().clone()));
-        ResponseFuture::new(Exchange::begin(&mut self.inner, policy, idempotent, request, copy))
+        Exchange::begin(&mut self.inner, policy, repeatable, request, copy)
     }
 }
 
@@ -117,7 +116,7 @@ where
 {
     type Response = reqwest::Response;
     type Error = S::Error;
-    type Future = ResponseFuture<ReqwestExchange<S, S::Error>, S::Future>;
+    type Future = Attempts<ReqwestExchange<S, S::Error>, S::Future>;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
@@ -128,15 +127,9 @@ where
     fn call(&mut self, mut request: reqwest::Request) -> Self::Future {
         // reqwest keeps a request's own extensions private.
         let extensions = http::Extensions::new();
-        let idempotent = is_idempotent(request.method(), request.headers(), &extensions);
+        let repeatable = self.policy.may_repeat(request.method(), request.headers(), &extensions);
         let copy = ReqwestCopy::new(&mut request, &extensions, &self.policy);
-        ResponseFuture::new(Exchange::begin(
-            &mut self.inner,
-            self.policy.clone(),
-            idempotent,
-            request,
-            copy,
-        ))
+        Exchange::begin(&mut self.inner, self.policy.clone(), repeatable, request, copy)
     }
 }
 

@@ -7,10 +7,9 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Layer, Service};
 
-use super::{HttpFuture, ResponseFuture, Retry, RetryLayer};
+use super::{HttpFuture, Retry, RetryLayer};
 use crate::body::{Recorder, ReplayBody};
 use crate::exchange::{Exchange, HttpCopy};
-use crate::rules::is_idempotent;
 
 /// The layer that [`RetryLayer::streaming`] makes.
 #[derive(Clone, Debug)]
@@ -45,12 +44,13 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let policy = self.0.policy.overridden_by(request.extensions().get());
-        let idempotent = is_idempotent(request.method(), request.headers(), request.extensions());
+        let repeatable =
+            policy.may_repeat(request.method(), request.headers(), request.extensions());
         let (parts, source) = request.into_parts();
         let recorder = Recorder::new(source, &parts.headers, policy.max_replay_bytes());
         let request = Request::from_parts(parts, recorder.body());
         let copy = HttpCopy::new(&request, recorder);
-        ResponseFuture::new(Exchange::begin(&mut self.0.inner, policy, idempotent, request, copy))
+        Exchange::begin(&mut self.0.inner, policy, repeatable, request, copy)
     }
 }
 

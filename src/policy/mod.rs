@@ -10,11 +10,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::{Extensions, HeaderMap, Method};
+
 pub use builder::RetryPolicyBuilder;
 pub use validate::ConfigError;
 
 use crate::engine::{Backoff, Budget, Pacing, Report};
-use crate::rules::{Attempt, Cause, Decision};
+use crate::rules::{Attempt, Cause, Decision, is_idempotent};
 
 /// What to retry, how long to wait, and when to stop.
 ///
@@ -102,10 +104,16 @@ impl RetryPolicy {
     }
 
     #[inline]
-    pub(crate) fn retries_non_idempotent(&self) -> bool {
-        self.0.settings.retry_non_idempotent
+    pub(crate) fn may_repeat(
+        &self,
+        method: &Method,
+        headers: &HeaderMap,
+        extensions: &Extensions,
+    ) -> bool {
+        is_idempotent(method, headers, extensions) || self.0.settings.retry_non_idempotent
     }
 
+    #[inline]
     pub(crate) fn max_replay_bytes(&self) -> usize {
         if self.0.pacing.max_retries == 0 { 0 } else { self.0.settings.max_replay_bytes }
     }

@@ -59,9 +59,9 @@ impl<'a> Address<'a> {
 
 impl Hash for Address<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.scheme(), self.port()).hash(state);
-        for byte in self.host().unwrap_or_default().bytes() {
-            state.write_u8(byte.to_ascii_lowercase());
-        }
+        let host = self.host().unwrap_or_default();
+        let folded =
+            host.bytes().any(|byte| byte.is_ascii_uppercase()).then(|| host.to_ascii_lowercase());
+        (self.scheme(), folded.as_deref().unwrap_or(host), self.port()).hash(state);
     }
 }

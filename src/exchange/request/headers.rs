@@ -3,6 +3,7 @@
 //! Cloning a `HeaderMap` allocates for each fresh name and value, and nearly every copy is thrown
 //! away unused.
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 #[derive(Default)]
@@ -43,13 +44,14 @@ impl FlatHeaders {
     }
 
     pub fn to_map(&self) -> HeaderMap {
-        let (mut rest, mut long) = (self.flat.as_slice(), self.long.iter());
+        let shared = Bytes::copy_from_slice(&self.flat);
+        let (mut rest, mut long) = (&shared[..], self.long.iter());
         let mut next_header = || {
             let (&[low, high, value_len, flags], tail) = rest.split_first_chunk()?;
             let (name, tail) = tail.split_at_checked(u16::from_le_bytes([low, high]).into())?;
             let (value, tail) = tail.split_at_checked(value_len.into())?;
             rest = tail;
-            let mut value = HeaderValue::from_bytes(value).ok()?;
+            let mut value = HeaderValue::from_maybe_shared(shared.slice_ref(value)).ok()?;
             value.set_sensitive(flags == SENSITIVE);
             Some((
                 HeaderName::from_lowercase(name).ok()?,
