@@ -83,9 +83,13 @@ fn main() -> anyhow::Result<()> {
 /// In the order in which `main` reads the counts.
 fn make_calls() {
     for case in cases::rows().concat() {
-        let ((client, _subscriber), runtime) = (case.client(), clients::paused_runtime());
-        client.repeat(&runtime, 20);
-        counted(&|| client.repeat(&runtime, CALLS));
+        // A new thread has a new malloc cache, so that earlier cases weigh less on this one.
+        let measure = move || {
+            let ((client, _subscriber), runtime) = (case.client(), clients::paused_runtime());
+            client.repeat(&runtime, 20);
+            counted(&|| client.repeat(&runtime, CALLS));
+        };
+        std::thread::spawn(measure).join().unwrap();
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let (url, client) = (runtime.block_on(loopback::serve()) + "/0", loopback::client());

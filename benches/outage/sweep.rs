@@ -7,8 +7,10 @@ use super::simulation::{Run, Scenario};
 use super::targets::{overload, steady};
 
 const RATES: [f64; 4] = [100.0, 300.0, 1000.0, 2000.0];
-const TRIALS: [(u64, Contender); 3] =
-    [(11, Contender::Middleware), (12, Contender::Layer), (13, Contender::Layer)];
+const SEEDS: [u64; 3] = [11, 12, 13];
+/// Who runs each seed.
+type Cast = [Contender; 3];
+const BOTH: Cast = [Contender::Middleware, Contender::Layer, Contender::Layer];
 
 /// A scenario, and the words that set it apart from the others in its sweep.
 type Variant = (String, Scenario);
@@ -17,27 +19,36 @@ pub fn print() {
     println!("| Sweep | Runs | Worst | Where | reqwest-retry there |\n|---|---|---|---|---|");
     let down = Fault::Errors(1.0);
     let highest = |run: &Run, _| (run.added_attempts(), run.added_attempts());
-    row("Down with 503s: retries a second", &faults(down, &[2.0, 5.0, 20.0, 60.0]), highest);
+    row("Down with 503s: retries a second", BOTH, &faults(down, &[2.0, 5.0, 20.0, 60.0]), highest);
     row(
         "Down and silent: retries a second",
+        BOTH,
         &faults(Fault::Silence, &[2.0, 5.0, 20.0, 60.0]),
         highest,
     );
 
     let lowest = |run: &Run, _| (-run.success(), run.success());
-    row("Blip: % success", &faults(down, &[0.5, 1.0, 2.0]), lowest);
-    row("Longer blip: % success", &faults(down, &[3.0, 5.0]), lowest);
-    row("Silent blip: % success", &faults(Fault::Silence, &[0.5, 1.0, 2.0]), lowest);
-    row("Half of attempts fail: % success", &faults(Fault::Errors(0.5), &[20.0]), lowest);
-    row("70% of attempts fail: % success", &faults(Fault::Errors(0.7), &[20.0]), lowest);
+    // The layer cannot buffer a response, so it alone meets `max_held_responses`.
+    for cast in [[Contender::Middleware; 3], [Contender::Layer; 3]] {
+        row("Blip of up to 2 s: % success", cast, &faults(down, &[0.5, 1.0, 2.0]), lowest);
+        row("Blip of 3 to 5 s: % success", cast, &faults(down, &[3.0, 5.0]), lowest);
+    }
+    row("Silent blip: % success", BOTH, &faults(Fault::Silence, &[0.5, 1.0, 2.0]), lowest);
+    row("Half of attempts fail: % success", BOTH, &faults(Fault::Errors(0.5), &[20.0]), lowest);
+    row("70% of attempts fail: % success", BOTH, &faults(Fault::Errors(0.7), &[20.0]), lowest);
 
     let against_allowance = |run: &Run, seed| {
         let baseline = run.scenario.run(Contender::NoRetries, seed).recovery();
         let share = run.recovery() / (1.25 * baseline).max(baseline + 5.0);
         (share, share)
     };
-    row("Overload: share of the allowed recovery time", &overloads(1, false), against_allowance);
-    row("Overload behind a gateway: the same", &overloads(1, true), against_allowance);
+    row(
+        "Overload: share of the allowed recovery time",
+        BOTH,
+        &overloads(1, false),
+        against_allowance,
+    );
+    row("Overload behind a gateway: the same", BOTH, &overloads(1, true), against_allowance);
 }
 
 fn faults(fault: Fault, lengths: &[f64]) -> Vec<Variant> {
@@ -64,10 +75,10 @@ fn overloads(clients: usize, gateway: bool) -> Vec<Variant> {
 }
 
 /// `measure` gives how bad a run was, and the figure to show for it.
-fn row(title: &str, variants: &[Variant], measure: impl Fn(&Run, u64) -> (f64, f64)) {
+fn row(title: &str, cast: Cast, variants: &[Variant], measure: impl Fn(&Run, u64) -> (f64, f64)) {
     let mut results = Vec::new();
     for (name, scenario) in variants {
-        for (seed, contender) in TRIALS {
+        for (seed, contender) in SEEDS.into_iter().zip(cast) {
             results.push((
                 measure(&scenario.run(contender, seed), seed),
                 name,

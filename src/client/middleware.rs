@@ -1,6 +1,8 @@
 //! The exchange, sent down the rest of a middleware chain.
 
+use std::future::poll_fn;
 use std::ops::ControlFlow::{Break, Continue};
+use std::pin::Pin;
 
 use http::Extensions;
 use reqwest::{Request, Response};
@@ -69,13 +71,18 @@ impl Middleware for RetryMiddleware {
                 Rounds::new(ReqwestExchange::<_, Error>::new(Chain, repeatable, copy), call);
             // Each attempt borrows `extensions`, so only this block can start one.
             loop {
-                let attempt = rounds
-                    .operation
-                    .send(request, |_, request| next.clone().run(request, extensions));
-                let round = rounds.play(attempt).await;
-                extensions.remove::<ResendCount>();
+                let mut attempt = Some(
+                    rounds
+                        .operation
+                        .send(request, |_, request| next.clone().run(request, extensions)),
+                );
+                let round = poll_fn(|cx| rounds.poll_round(Pin::new(&mut attempt), cx)).await;
+                drop(attempt);
                 match round {
-                    Break(result) => return result,
+                    Break(result) => {
+                        extensions.remove::<ResendCount>();
+                        return result;
+                    }
                     Continue(resend_count) => {
                         extensions.insert(ResendCount(resend_count));
                         request = rounds.operation.next_request(resend_count);

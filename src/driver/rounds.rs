@@ -56,19 +56,9 @@ impl<O, C> Rounds<O, C> {
 }
 
 impl<O: Operation, C: BorrowMut<Call>> Rounds<O, C> {
-    /// One round, for an attempt that the operation could not start by itself.
-    #[cfg(feature = "reqwest")]
-    #[inline]
-    pub fn play(
-        &mut self,
-        attempt: impl Future<Output = O::Raw> + Unpin,
-    ) -> impl Future<Output = Round<O>> {
-        let mut slot = Some(attempt);
-        std::future::poll_fn(move |cx| self.poll_round(Pin::new(&mut slot), cx))
-    }
-
-    #[inline]
-    pub(super) fn poll_round(
+    /// `slot` holds the attempt in flight, and is emptied when it ends.
+    #[inline(always)]
+    pub fn poll_round(
         &mut self,
         mut slot: Pin<&mut Option<impl Future<Output = O::Raw>>>,
         cx: &mut Context<'_>,
@@ -78,18 +68,19 @@ impl<O: Operation, C: BorrowMut<Call>> Rounds<O, C> {
                 nesting::mark_write(true);
             }
             self.phase = Phase::Sending;
-            let (mark, mut hit_deadline) = (Marks::current(), false);
-            let mut polled = self.operation.poll_attempt(attempt, cx);
-            self.inner.add_since(mark);
-            if polled.is_pending() {
+            let before = Marks::current();
+            let polled = self.operation.poll_attempt(attempt, cx);
+            self.inner.add_since(before);
+            let Poll::Ready(outcome) = polled else {
                 let error = ready!(self.poll_limit(self.call.borrow().cutoff(), cx));
-                (polled, hit_deadline) =
-                    (Poll::Ready(self.operation.timed_out(error)), error.is_deadline());
-            }
+                slot.set(None);
+                let outcome = self.operation.timed_out(error);
+                let step = self.judge(&outcome, error.is_deadline());
+                return self.poll_pause(Some((step, outcome)), cx);
+            };
             // Frees whatever the attempt holds, such as a concurrency permit, before any wait.
             slot.set(None);
-            let outcome = ready!(polled);
-            match self.judge(&outcome, hit_deadline) {
+            match self.judge(&outcome, false) {
                 Step::Stop(reason) => return Poll::Ready(Break(self.stop(reason, outcome))),
                 step => return self.poll_pause(Some((step, outcome)), cx),
             }
@@ -97,7 +88,7 @@ impl<O: Operation, C: BorrowMut<Call>> Rounds<O, C> {
         self.poll_pause(None, cx)
     }
 
-    #[inline]
+    #[inline(always)]
     fn judge(&mut self, outcome: &O::Outcome, hit_deadline: bool) -> Step {
         let (call, operation) = (self.call.borrow_mut(), &self.operation);
         let Some(attempt) = operation.inspect(outcome, call.progress.attempts()) else {

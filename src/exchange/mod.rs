@@ -83,7 +83,7 @@ impl<S, R: RequestCopy, K, B, E> Exchange<S, R, K, B, E> {
         Attempts::new(Self { service, request: copy, watch, aside: Aside::Nothing }, call, attempt)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send<A>(
         &mut self,
         request: R::Request,

@@ -74,7 +74,7 @@ impl FreshBodies {
 
 /// Puts a recorder on the body if it is a stream. A body in memory stays as it is, so that reqwest
 /// can still follow a 307 with it.
-#[inline]
+#[inline(always)]
 pub(super) fn record_stream(request: &mut Request, cap: usize) -> Option<Recorder<Body>> {
     let source = request.body_mut().take_if(|body| body.as_bytes().is_none())?;
     let recorder = Recorder::new(source, request.headers(), cap);

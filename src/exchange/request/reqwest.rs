@@ -36,7 +36,7 @@ enum BodyCopy {
 
 impl ReqwestCopy {
     /// `extensions` are the middleware's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         request: &mut Request,
         extensions: &Extensions,
@@ -51,19 +51,16 @@ impl ReqwestCopy {
         if let Some(receipt) = &receipt {
             receipt.contents().policy.get_or_insert_with(|| policy.clone());
         }
-        let headers = mem::take(request.headers_mut());
+        let headers = FlatHeaders::new(request.headers());
+        // What `try_clone` must not see is taken out, and put back.
+        let mut map = mem::take(request.headers_mut());
         let stream = request.body_mut().take_if(|body| body.as_bytes().is_none());
-        let copy = Self {
-            template: clone_streamless(request),
-            headers: FlatHeaders::new(&headers),
-            body,
-            receipt,
-        };
-        *request.headers_mut() = headers;
+        let template = clone_streamless(request);
+        mem::swap(request.headers_mut(), &mut map);
         if stream.is_some() {
             *request.body_mut() = stream;
         }
-        copy
+        Self { template, headers, body, receipt }
     }
 
     /// reqwest's error has no constructor, but a body that fails yields one.
