@@ -1,4 +1,65 @@
-//! Front page.
+//! Safe HTTP retries with exponential backoff, for reqwest and tower.
+//!
+//! Add `RetryMiddleware` to a reqwest-middleware client, or [`RetryLayer`] to a tower service.
+//! Transient failures, such as a 503 or a reset connection, are retried. Permanent ones, such as a
+//! 400 or a bad certificate, pass straight through. It runs on tokio, with the timer enabled.
+//!
+//! ```no_run
+//! use http_backoff::{RetryMiddleware, RetryPolicy, RetryRequestExt};
+//! use std::time::Duration;
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let policy = RetryPolicy::builder()
+//!     .max_retries(5)
+//!     .max_delay(Duration::from_secs(5))
+//!     .deadline(Duration::from_secs(10))
+//!     .build()?;
+//! let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
+//!     .with(RetryMiddleware::new(policy))
+//!     .build();
+//!
+//! let page = client.get("http://localhost:8080/").send().await?;
+//! // A POST is resent only if the server cannot have acted on it, unless you say it is safe.
+//! let hits = client.post("http://localhost:8080/search").idempotent().send().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # What is retried
+//!
+//! A request is idempotent if its method is, or it has an `Idempotency-Key` header, or it is
+//! marked as [`Idempotent`].
+//!
+//! | Outcome | Idempotent | Other |
+//! |---|---|---|
+//! | Never sent, as when the connection is refused; 425; 429 | retry | retry, unless redirected first |
+//! | Lost or timed out after sending; 408; 5xx but 501, 505, 506, 510 and 511 | retry | return |
+//! | Any other status or error | return | return |
+//!
+//! By default there are five retries, after jittered waits that start at 200 ms and double, and
+//! none comes before a `Retry-After`. A budget for each origin holds retries back in an outage and
+//! lets them through as it ends. The caller gets the last real response or error.
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | Change a setting, add a rule or count retries | [`RetryPolicyBuilder`] |
+//! | Choose for one reqwest request, upload a file or resume a download | `RetryRequestExt` |
+//! | Retry a proxy's or a gRPC client's streamed bodies | [`RetryLayer::streaming`] |
+//! | Retry sending, reading and parsing as one | [`RetryPolicy::run`] |
+//! | Keep a long-lived connection up | [`Reconnect`] |
+//! | Learn why a call stopped | [`Report`] |
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `reqwest` | yes | `RetryMiddleware`, `RetryRequestExt`, and the layer over `reqwest::Request` |
+//! | `tracing` | yes | an event for each retry and for giving up |
+//! | `serde` | no | `Deserialize` for [`RetryPolicy`] |
+//!
+//! No feature turns on a TLS backend.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -25,3 +86,19 @@ pub use layer::{Retry, RetryLayer, StreamingRetry, StreamingRetryLayer};
 pub use policy::{ConfigError, RetryPolicy, RetryPolicyBuilder};
 pub use rules::{Attempt, Cause, Decision, Idempotent, Marked};
 pub use task::{AsError, Reconnect, RunError};
+
+/// Compiles the manual's snippets as doctests.
+#[cfg(all(doctest, feature = "reqwest", feature = "serde"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/retry-rules.md")]
+#[doc = include_str!("../docs/settings.md")]
+#[doc = include_str!("../docs/time-limits.md")]
+#[doc = include_str!("../docs/budget.md")]
+#[doc = include_str!("../docs/bodies.md")]
+#[doc = include_str!("../docs/operations.md")]
+#[doc = include_str!("../docs/reconnecting.md")]
+#[doc = include_str!("../docs/layering.md")]
+#[doc = include_str!("../docs/telemetry.md")]
+#[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/from-reqwest-retry.md")]
+mod manual {}

@@ -28,7 +28,7 @@ fn main() {
     {
         let row = |name: &str, retrier, policy: RetryPolicyBuilder, calls, origins| {
             let runs = [(); 5].map(|()| hold(interface, retrier, policy.clone(), calls, origins));
-            let (bytes, time) = (runs[0].0, runs.iter().map(|run| run.1).min().unwrap());
+            let (bytes, time) = (runs[4].0, runs.iter().map(|run| run.1).min().unwrap());
             println!(
                 "| {interface:?}, {name} | {calls} | {origins} | {bytes} | {:.1} |",
                 time.as_secs_f64() * 1e6

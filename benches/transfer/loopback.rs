@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use reqwest::Body;
 
-pub const CHUNK: usize = 64 * 1024;
+const CHUNK: usize = 64 * 1024;
 
 pub fn client() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().build().unwrap()
@@ -57,8 +57,12 @@ async fn answer(mut request: Request<Incoming>) -> Result<Response<Body>, hyper:
         None if request.uri().query().is_some() => (response, size / 2),
         None => (response, size),
     };
+    Ok(response.body(chunks(sent, shared_chunk)).unwrap())
+}
+
+pub fn shared_chunk(length: usize) -> Bytes {
     static ZEROS: LazyLock<Bytes> = LazyLock::new(|| vec![0; CHUNK].into());
-    Ok(response.body(chunks(sent, |length| ZEROS.slice(..length))).unwrap())
+    ZEROS.slice(..length)
 }
 
 /// A stream of `size` bytes with no declared length.

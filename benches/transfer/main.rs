@@ -36,8 +36,7 @@ async fn main() {
     );
     for (size_name, size, rounds) in SIZES {
         let url = format!("{base}/{size}");
-        // Each chunk is newly allocated, as a file's would be, so that the record's memory shows.
-        let body = || loopback::chunks(size, |length| vec![1; length].into());
+        let body = || loopback::chunks(size, loopback::shared_chunk);
         let put = || Request::put(&url).body::<Body>(body()).unwrap();
         let bare_upload = async || drop(bare.put(&url).body(body()).send().await.unwrap());
         let bare_download = async || read(bare.get(&url).send().await.unwrap(), size).await;
@@ -57,6 +56,14 @@ async fn main() {
         row(
             "Upload, streaming layer beside bare hyper",
             compare(size, rounds, async || drop(hyper.request(put()).await.unwrap()), ours).await,
+        );
+        // The record keeps these from being freed and reused, so here its memory shows.
+        let fresh = || loopback::chunks(size, |length| vec![1; length].into());
+        let bare_fresh = async || drop(bare.put(&url).body(fresh()).send().await.unwrap());
+        let ours = async || drop(middleware.put(&url).body(fresh()).send().await.unwrap());
+        row(
+            "Upload of newly allocated chunks, middleware",
+            compare(size, rounds, bare_fresh, ours).await,
         );
         row("Download", compare(size, rounds, bare_download, async || resumable("").await).await);
         if size >= 1 << 30 {

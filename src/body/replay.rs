@@ -85,6 +85,12 @@ impl<B> Recorder<B> {
         self.take_over(|upload| (!upload.failed).then(VecDeque::new))
     }
 
+    /// Whether some request still holds the body.
+    #[cfg(feature = "reqwest")]
+    pub fn is_being_sent(&self) -> bool {
+        self.0.upload.as_ref().is_some_and(|upload| Arc::strong_count(upload) > 1)
+    }
+
     #[cfg(feature = "reqwest")]
     pub fn has_failed(&self) -> bool {
         self.0.lock().is_some_and(|upload| upload.failed)

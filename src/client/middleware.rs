@@ -15,7 +15,7 @@ use crate::policy::RetryPolicy;
 
 /// A reqwest-middleware [`Middleware`] that retries transient failures.
 ///
-/// Middleware that is added after it runs once for each attempt. [`RetryRequestExt`] has the
+/// Needs the `reqwest` feature. Middleware that is added after it runs once for each attempt. [`RetryRequestExt`] has the
 /// choices for single requests.
 ///
 /// ```no_run

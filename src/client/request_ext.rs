@@ -16,7 +16,9 @@ use crate::rules::Idempotent;
 
 /// Retry choices for one request on a client that has a [`RetryMiddleware`](crate::RetryMiddleware).
 ///
-/// They live in the builder's extensions, which `build()` discards, so send the builder itself. On
+/// Needs the `reqwest` feature.
+///
+/// The choices live in the builder's extensions, which `build()` discards, so send the builder itself. On
 /// a client without the middleware the request is still sent, once.
 pub trait RetryRequestExt: Sized + sealed::Sealed {
     /// Says that the request is safe to repeat, whatever its method.
@@ -36,7 +38,7 @@ pub trait RetryRequestExt: Sized + sealed::Sealed {
     ///
     /// The factory is given an empty builder, and sets a body or a multipart form on it, with any
     /// headers that describe it. Retries do not pass through earlier middleware, so one that
-    /// rewrites or signs bodies must come after the `RetryMiddleware`.
+    /// changes the URL or the body must come after the `RetryMiddleware`.
     ///
     /// ```no_run
     /// use http_backoff::RetryRequestExt;

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use http::header::CONTENT_LENGTH;
 use reqwest::{Body, Request};
@@ -10,7 +9,7 @@ use reqwest_middleware::RequestBuilder;
 use tokio::fs::File;
 use tokio_util::io::ReaderStream;
 
-use super::take_apart;
+use super::{BoxFuture, take_apart};
 use crate::exchange::BodyFactory;
 
 /// Each read is a trip to tokio's blocking pool, so the default of 4 KiB is slow.
@@ -27,13 +26,12 @@ where
     let (client, mut request, extensions) = take_apart(builder).map_err(invalid)?;
     let (bare_client, method, url) =
         (client.as_ref().clone(), request.method().clone(), request.url().clone());
-    let factory = BodyFactory(Arc::new(move || {
+    let make_request = move || -> BoxFuture<'static, _> {
         let empty = Request::new(method.clone(), url.clone());
         let making = make(reqwest::RequestBuilder::from_parts(bare_client.clone(), empty));
         Box::pin(async { making.await?.build().map_err(invalid) })
-    }));
-    // The first body is made now, so that a client without the middleware still sends one.
-    BodyFactory::fit(factory.0().await?, &mut request);
+    };
+    let factory = BodyFactory::attach(make_request, &mut request).await?;
     let mut builder = RequestBuilder::from_parts(client, request);
     *builder.extensions() = extensions;
     Ok(builder.with_extension(factory))

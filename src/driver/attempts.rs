@@ -30,7 +30,7 @@ impl<O, A, C> Attempts<O, A, C> {
         Self { attempt: Some(first), rounds: Rounds::new(operation, call) }
     }
 
-    /// Begins with the failure that `operation` has set aside.
+    /// Begins with the failure that `operation` has set aside, or else with the call's last wait.
     pub(crate) fn after_failure(operation: O, call: C) -> Self {
         Self { attempt: None, rounds: Rounds::after_failure(operation, call) }
     }

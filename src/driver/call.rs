@@ -1,6 +1,6 @@
 //! One call's policy and progress: joins the rules to the engine, and tells whoever is listening.
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::nesting::{self, Marks};
 use super::now;
@@ -45,6 +45,15 @@ impl Call {
     #[inline]
     pub(crate) fn new(policy: RetryPolicy) -> Self {
         Self { policy, progress: Progress::new(now()) }
+    }
+
+    pub(crate) fn discount(&mut self, span: Duration) {
+        self.progress.discount(span);
+    }
+
+    /// Whether the call was put down during a wait that has yet to end.
+    pub(crate) fn is_waiting(&self) -> bool {
+        now() < self.progress.wait_ends()
     }
 
     /// For a call that was put down between a wait and its retry.

@@ -13,6 +13,6 @@ pub use attempts::Attempts;
 
 pub(crate) use call::{Call, Ending};
 pub(crate) use clock::now;
-pub(crate) use operation::{Effect, Holding, Operation, Restart};
+pub(crate) use operation::{Holding, Operation, Restart};
 #[cfg(feature = "reqwest")]
 pub(crate) use rounds::Rounds;

@@ -7,16 +7,6 @@ use super::Ending;
 use crate::engine::{Report, TimeoutError};
 use crate::rules::Attempt;
 
-/// What repeating the latest attempt could do.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Effect {
-    Harmless,
-    /// Safe only if the outcome proves that the server did not act.
-    Write,
-    /// The outcome may come from a later hop, so it proves nothing about the write.
-    RedirectedWrite,
-}
-
 /// What an outcome that is set aside costs.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Holding {
@@ -56,8 +46,14 @@ pub trait Operation {
         None
     }
 
-    fn effect(&self) -> Effect {
-        Effect::Harmless
+    /// Whether an attempt may be repeated only if its outcome proves that the server did not act.
+    fn is_write(&self) -> bool {
+        false
+    }
+
+    /// Whether a write's outcome may come from a later hop, and so prove nothing.
+    fn was_redirected(&self, _outcome: &Self::Outcome) -> bool {
+        false
     }
 
     fn is_replayable(&self) -> bool {

@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::call::Circumstances;
 use super::clock::{Timer, now};
 use super::nesting::{self, Marks};
-use super::{Call, Effect, Holding, Operation};
+use super::{Call, Holding, Operation};
 use crate::engine::{Step, StopReason, TimeoutError};
 
 pub(crate) struct Rounds<O, C = Call> {
@@ -26,7 +26,7 @@ enum Phase {
     /// An attempt has been made and not yet polled.
     Started,
     Sending,
-    /// An attempt failed before the loop began, and its outcome is set aside.
+    /// An attempt failed before the loop began. Its outcome is set aside, unless it has been judged.
     Failed,
     /// Waiting without a retry from the budget, with the outcome kept.
     Queued,
@@ -64,7 +64,7 @@ impl<O: Operation, C: BorrowMut<Call>> Rounds<O, C> {
         cx: &mut Context<'_>,
     ) -> Poll<Round<O>> {
         if let Some(attempt) = slot.as_mut().as_pin_mut() {
-            if self.phase == Phase::Started && self.operation.effect() != Effect::Harmless {
+            if self.phase == Phase::Started && self.operation.is_write() {
                 nesting::mark_write(true);
             }
             self.phase = Phase::Sending;
@@ -94,14 +94,14 @@ impl<O: Operation, C: BorrowMut<Call>> Rounds<O, C> {
         let Some(attempt) = operation.inspect(outcome, call.progress.attempts()) else {
             return Step::Stop(StopReason::Success);
         };
-        let may_have_written = match operation.effect() {
-            Effect::Harmless => false,
-            Effect::Write if attempt.cause().is_unprocessed() => {
-                nesting::mark_write(false);
-                false
-            }
-            Effect::Write | Effect::RedirectedWrite => true,
-        };
+        let mut may_have_written = operation.is_write();
+        if may_have_written
+            && attempt.cause().is_unprocessed()
+            && !operation.was_redirected(outcome)
+        {
+            may_have_written = false;
+            nesting::mark_write(false);
+        }
         call.judge(&attempt, || Circumstances {
             hit_deadline,
             may_have_written,
@@ -216,7 +216,7 @@ impl<O: Operation, C: BorrowMut<Call>> Rounds<O, C> {
     }
 
     fn take_back(&mut self) -> Option<O::Outcome> {
-        self.phase = Phase::Readying;
+        self.phase = Phase::Waiting;
         self.operation.take_back()
     }
 

@@ -72,6 +72,11 @@ impl Progress {
         self.attempt_started = now;
     }
 
+    /// Leaves a span out of the call's time, and so out of its deadline.
+    pub fn discount(&mut self, span: Duration) {
+        self.started = after(self.started, span);
+    }
+
     pub fn report(&self, stop_reason: StopReason, now: Instant) -> Report {
         let elapsed = now.saturating_duration_since(self.started);
         Report { attempts: self.attempts, elapsed, stop_reason }

@@ -23,7 +23,7 @@ pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
 pub(crate) use response::{Head, KeptResponse};
 
 use crate::body::Drain;
-use crate::driver::{Attempts, Call, Effect, Ending, Holding, Operation, Restart};
+use crate::driver::{Attempts, Call, Ending, Holding, Operation, Restart};
 use crate::engine::{Report, TimeoutError};
 use crate::policy::RetryPolicy;
 use crate::rules::{Attempt, Outcome};
@@ -176,12 +176,15 @@ where
     }
 
     #[inline]
-    fn effect(&self) -> Effect {
-        match &self.watch {
-            None => Effect::Harmless,
-            Some(watch) if watch.may_have_redirected() => Effect::RedirectedWrite,
-            Some(_) => Effect::Write,
-        }
+    fn is_write(&self) -> bool {
+        self.watch.is_some()
+    }
+
+    fn was_redirected(&self, outcome: &Self::Outcome) -> bool {
+        self.watch.as_ref().is_some_and(RedirectWatch::may_have_redirected)
+            || outcome
+                .as_ref()
+                .is_ok_and(|response| response.came_from_elsewhere(self.request.target()))
     }
 
     fn is_replayable(&self) -> bool {

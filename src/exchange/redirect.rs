@@ -1,8 +1,8 @@
 //! Notices when a client below us follows a redirect.
 //!
 //! A POST that was answered with a 303 has run. If the next hop is then refused or answers 429, the
-//! outcome is the same as if the POST itself had been turned away, URL included. Two signs tell them
-//! apart, and either one is enough to rule out a resend:
+//! outcome can be the same as if the POST itself had been turned away, URL included. Two signs tell
+//! them apart, and either one is enough to rule out a resend:
 //!
 //! - **A self-wake.** tower-http's `FollowRedirect`, which reqwest uses, yields after each hop by
 //!   waking its own task. Sending a request never does that.
@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 
 use tokio::task::coop::unconstrained;
+use tokio::task::try_id;
 
 /// Watches one attempt.
 pub struct RedirectWatch {
@@ -82,8 +83,13 @@ impl RedirectWatch {
         signs.task().clone_from(cx.waker());
         let waker = Waker::from(Arc::clone(signs));
         signs.poller.store(this_thread(), Relaxed);
-        // tokio's cooperative yields can be self-wakes too, so they are off for this poll.
-        let polled = pin!(unconstrained(attempt)).poll(&mut Context::from_waker(&waker));
+        let cx = &mut Context::from_waker(&waker);
+        // Outside a task, tokio's cooperative yields are self-wakes too, so there they are off.
+        let polled = if try_id().is_some() {
+            attempt.poll(cx)
+        } else {
+            pin!(unconstrained(attempt)).poll(cx)
+        };
         signs.poller.store(0, Relaxed);
         polled
     }

@@ -1,6 +1,7 @@
 //! Policies that the interfaces derive from the user's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{RetryPolicy, Shared};
 
@@ -20,6 +21,8 @@ impl RetryPolicy {
         self.changed(|policy| {
             policy.reconnecting = true;
             policy.pacing.max_retries = policy.settings.max_retries.map_or(u64::MAX, u64::from);
+            policy.pacing.max_retry_after =
+                policy.settings.max_retry_after.unwrap_or(Duration::MAX);
         })
     }
 

@@ -21,7 +21,7 @@ enum Stage {
 
 struct Reading {
     stage: Stage,
-    /// reqwest's timeout error has no public type, so only its outermost error can tell.
+    /// reqwest's timeout error has no public type, so it is known only from the links around it.
     timed_out: bool,
 }
 
@@ -70,7 +70,8 @@ impl Reading {
             Some(marked.verdict())
         } else if let Some(error) = link.downcast_ref::<hyper_util::client::legacy::Error>() {
             self.reach(if error.is_connect() { Stage::Connecting } else { Stage::Connected });
-            None
+            // Only here has hyper handed the request back unsent, and only the text says so.
+            (error.to_string() == "client error (Canceled)").then_some(Cause::Refused)
         } else if let Some(error) = link.downcast_ref::<hyper::Error>() {
             self.read_hyper(error)
         } else if let Some(error) = link.downcast_ref::<h2::Error>() {
@@ -93,11 +94,10 @@ impl Reading {
         self.reach(Stage::Connected);
         if error.is_user() || error.is_parse() {
             Some(Cause::Permanent)
-        } else if error.is_canceled() {
-            Some(Cause::Refused)
         } else if error.is_timeout() {
             Some(self.broke(Cause::Timeout))
-        } else if error.is_incomplete_message() || error.is_closed() {
+        } else if error.is_incomplete_message() || error.is_closed() || error.is_canceled() {
+            // On h2 a request can be canceled after its headers have gone out.
             Some(self.broke(Cause::ConnectionLost))
         } else {
             None
@@ -108,6 +108,9 @@ impl Reading {
         self.reach(Stage::Connected);
         if let Some(io) = error.get_io() {
             self.read_io(io)
+        } else if error.reason().is_some() && !error.is_reset() && !error.is_go_away() {
+            // hyper's word for a connection that failed while our stream was being opened.
+            Some(Cause::ConnectionLost)
         } else if !error.is_remote() {
             // Our side reset the stream: its body failed, or the peer broke the protocol.
             Some(Cause::Permanent)
@@ -155,6 +158,11 @@ impl Reading {
         if mentions(&["invalid peer certificate", "certificate verify failed"]) {
             return Some(Cause::Tls);
         }
+        // A transparent wrapper hides reqwest's error, and leaves only these texts.
+        if let Some(status) = text.strip_prefix("HTTP status ") {
+            return status.split_once('(')?.1.get(..3)?.parse().ok().map(Cause::Status);
+        }
+        self.timed_out |= text == "operation timed out";
         if text == "dns error" || text.starts_with("failed to lookup address information") {
             self.reach(Stage::Connecting);
             return Some(self.broke(Cause::Unknown));
@@ -170,7 +178,10 @@ impl Reading {
             let cut_handshake = ["unexpected EOF", "unexpected eof", "alert internal error"];
             let failed_tunnel =
                 ["tunnel error: unsuccessful", "tunnel error: unexpected end of file"];
-            (mentions(&cut_handshake) || mentions(&failed_tunnel)).then_some(Cause::Connect)
+            // What other h2 requests get when the connection that they were to share fails.
+            let lost_checkout = ["request was canceled", "checked out connection was closed"];
+            (mentions(&cut_handshake) || mentions(&failed_tunnel) || mentions(&lost_checkout))
+                .then_some(Cause::Connect)
         }
     }
 

@@ -47,6 +47,10 @@ impl Remainder {
         self.span.end - self.span.start
     }
 
+    pub fn has_entity_tag(&self) -> bool {
+        self.validator.0 == ETAG
+    }
+
     /// Counts bytes as delivered, and says how many of them were owed.
     pub fn advance(&mut self, bytes: usize) -> usize {
         let owed = usize::try_from(self.len()).map_or(bytes, |len| len.min(bytes));

@@ -16,7 +16,8 @@ use crate::policy::RetryPolicy;
 ///
 /// It reads the policy as a reconnect loop needs:
 ///
-/// - It keeps trying unless `max_retries` or `deadline` is set. They limit each outage.
+/// - It keeps trying unless `max_retries`, `deadline` or `max_retry_after` is set. They limit each
+///   outage, and time spent connected does not count.
 /// - An error that the classifier does not know is transient. To stop on one, such as bad
 ///   credentials, use [`Marked::permanent`](crate::Marked::permanent) or a rule.
 /// - An outage ends only when a connection has stayed up for [`stable_after`](Self::stable_after),
@@ -74,13 +75,12 @@ impl Reconnect {
         E: AsError<Kind>,
     {
         let (call, was_unstable) = self.current_outage();
-        let attempts = if was_unstable {
-            let dropped =
-                io::Error::new(io::ErrorKind::ConnectionAborted, "the connection did not stay up");
-            Attempts::after_failure(
-                Task::new(connect, E::view, Some(Fault::Ours(dropped.into()))),
-                call,
-            )
+        let attempts = if was_unstable || call.is_waiting() {
+            let dropped = || {
+                io::Error::new(io::ErrorKind::ConnectionAborted, "the connection did not stay up")
+            };
+            let failure = was_unstable.then(|| Fault::Ours(dropped().into()));
+            Attempts::after_failure(Task::new(connect, E::view, failure), call)
         } else {
             call.restart_attempt_timeout();
             let first = connect();
@@ -112,14 +112,14 @@ impl Reconnect {
 
     /// Also says whether a connection has just ended before it was stable.
     fn current_outage(&mut self) -> (&mut Call, bool) {
-        let was_stable = self.connected_at.take().map(|since| now() - since >= self.stable_after);
-        if was_stable == Some(true) {
-            self.outage = None;
+        let uptime = self.connected_at.take().map(|since| now() - since);
+        let was_unstable = uptime.is_some_and(|uptime| uptime < self.stable_after);
+        match (uptime, &mut self.outage) {
+            (Some(uptime), Some(outage)) if was_unstable => outage.discount(uptime),
+            (Some(_), outage) => *outage = None,
+            (None, _) => {}
         }
-        (
-            self.outage.get_or_insert_with(|| Call::new(self.policy.clone())),
-            was_stable == Some(false),
-        )
+        (self.outage.get_or_insert_with(|| Call::new(self.policy.clone())), was_unstable)
     }
 }
 

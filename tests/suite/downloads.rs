@@ -202,6 +202,19 @@ async fn only_a_strong_validator_allows_resuming() {
 }
 
 #[tokio::test]
+async fn a_redirect_may_change_the_query_only_under_an_entity_tag() {
+    let moved = |headers| Serve { status: Some(302), headers, ..WHOLE };
+    let (first, second) = (moved(&[("location", "/?id=1")]), moved(&[("location", "/?id=2")]));
+    download(&[first, CUT, second, WHOLE], true).await;
+    let headers = &[("last-modified", "Sat, 05 Nov 1994 08:49:37 GMT")];
+    download(
+        &[first, Serve { headers, ..CUT }, second, Serve { headers, version: 2, ..WHOLE }],
+        false,
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn a_decompressed_body_is_not_resumed() {
     let head =
         "HTTP/1.1 200 OK\r\netag: \"1\"\r\ncontent-encoding: gzip\r\ncontent-length: 500\r\n\r\n";

@@ -146,3 +146,32 @@ async fn a_loop_outlasts_the_calls_inside_it() {
         || async { if client.status(post(URL)).await == 200 { Ok(()) } else { Err("no token") } };
     assert_eq!(timed(looping(chat()).connect(log_in)).await, 6);
 }
+
+#[tokio::test(start_paused = true)]
+async fn time_spent_connected_is_not_part_of_an_outage() {
+    let mut reconnect = looping(chat().deadline(secs(5)));
+    for wait in [0, 2] {
+        assert_eq!(timed(reconnect.connect(|| ready(Ok::<_, &str>(())))).await, wait);
+        sleep(secs(8)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_is_cancelled_again_and_again_causes_no_spin() {
+    let (mut reconnect, mut tries) = (looping(chat()), 0);
+    for _ in 0..1000 {
+        let connect = || {
+            tries += 1;
+            ready(Err::<(), _>("down"))
+        };
+        assert!(timeout(ms(10), reconnect.connect(connect)).await.is_err());
+    }
+    assert_eq!(tries, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_hint_ends_the_loop_only_past_a_limit_that_was_set() {
+    let busy = || Marked::retry_after("busy", secs(600));
+    assert_eq!(timed(looping(chat()).disconnected(busy())).await, 600);
+    assert!(looping(chat().max_retry_after(secs(60))).disconnected(busy()).await.is_err());
+}

@@ -150,3 +150,17 @@ async fn a_redirect_is_seen_through_a_buffer_or_another_task() {
     layer.layer(spawning).oneshot(write()).await.unwrap();
     assert_eq!(server.methods(), ["POST", "GET", "POST", "GET"]);
 }
+
+#[tokio::test]
+async fn a_redirect_that_is_followed_by_hand_shows_in_the_url() {
+    let client =
+        Network::default().reqwest().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let server = Server::scripted([Act::redirect(303, "/receipt"), Act::status(429)]);
+    let following = service_fn(async |request: reqwest::Request| {
+        client.execute(request.try_clone().unwrap()).await?;
+        client.get(request.url().join("receipt").unwrap()).send().await
+    });
+    let write = client.post(server.url()).build().unwrap();
+    RetryLayer::new(quick().build().unwrap()).layer(following).oneshot(write).await.unwrap();
+    assert_eq!(server.methods(), ["POST", "GET"]);
+}

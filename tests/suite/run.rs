@@ -123,3 +123,16 @@ async fn operations_are_not_budgeted() {
             == 6)
     );
 }
+
+#[tokio::test]
+async fn a_transparent_wrapper_hides_nothing() {
+    #[derive(Debug, thiserror::Error)]
+    #[error(transparent)]
+    struct ApiError(#[from] reqwest::Error);
+    let client = Network::default().reqwest().timeout(secs(1)).build().unwrap();
+    let server = Server::scripted([Act::Hang, Act::status(503), Act::status(404)]);
+    let operation =
+        || async { Ok::<_, ApiError>(client.get(server.url()).send().await?.error_for_status()?) };
+    let report = quick().build().unwrap().run(operation).await.unwrap_err().report();
+    assert_eq!((report.attempts(), report.stop_reason()), (3, StopReason::Permanent));
+}

@@ -108,6 +108,7 @@ fn a_mistake_is_named() {
         (r#"{"deadline": "-5s"}"#, "`deadline`: expected a duration"),
         (r#"{"deadline": "99999999999999999999999 years"}"#, "`deadline`: expected a duration"),
         (r#"{"deadline": {"secs": 1}}"#, "`deadline`: expected a plain value"),
+        (r#"{"deadline": "18446744073709551615s 1000ms"}"#, "`deadline`: expected a duration"),
         (r#"{"deadline": 0}"#, "deadline is zero"),
         (r#"{"jitter": 0.5}"#, "`jitter`: expected `equal`, `full` or `none`"),
         (r#"{"retryStatuses": ["5xx"]}"#, "`retryStatuses`: `5xx` is not a status code"),

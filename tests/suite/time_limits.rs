@@ -102,10 +102,14 @@ async fn the_deadline_cuts_an_attempt_that_is_never_idle(way: Way) {
         }
         reply(200)
     });
-    let call = tokio::spawn(Client::over(server, way, exact().deadline(secs(1))).send(get(URL)));
-    tokio::task::yield_now().await;
-    tokio::time::advance(secs(1)).await;
-    assert_timeout(way, &call.await.unwrap().unwrap_err(), true);
+    for make in [get, post] {
+        let call = tokio::spawn(
+            Client::over(server.clone(), way, exact().deadline(secs(1))).send(make(URL)),
+        );
+        tokio::task::yield_now().await;
+        tokio::time::advance(secs(1)).await;
+        assert_timeout(way, &call.await.unwrap().unwrap_err(), true);
+    }
 }
 
 async fn no_limit_cuts_the_callers_body(way: Way) {

@@ -21,6 +21,8 @@ scenarios!(real clock, every way:
     a_malformed_response_is_permanent,
     h2_resets_repeat_a_post_only_when_refused,
     a_post_above_a_goaways_last_stream_is_resent,
+    h2_calls_that_share_a_refused_connection_are_all_retried,
+    a_post_parked_behind_a_stream_limit_is_not_resent,
     a_cut_handshake_repeats_a_post,
     a_missing_close_notify_repeats_only_a_get,
     a_post_over_tls_is_resent_after_a_429,
@@ -166,6 +168,32 @@ async fn a_post_above_a_goaways_last_stream_is_resent(way: Way) {
             "{result:?}"
         );
     }
+}
+
+async fn h2_calls_that_share_a_refused_connection_are_all_retried(way: Way) {
+    let (port, client) = (ClosedPort::new(), Client::on(Network::H2, way, quick().no_budget()));
+    futures_util::future::join_all((0..4).map(|_| client.send(post(&port.url())))).await;
+    assert_eq!(client.give_ups(), [StopReason::RetriesExhausted; 4]);
+}
+
+/// hyper cancels such a request at a GOAWAY, even if its headers have just gone out.
+async fn a_post_parked_behind_a_stream_limit_is_not_resent(way: Way) {
+    let server = Server::raw(|_, stream| async {
+        let mut connection = h2::server::Builder::new()
+            .max_concurrent_streams(1)
+            .handshake::<_, &[u8]>(stream)
+            .await?;
+        connection.accept().await.ok_or("closed")??.1.send_response(Response::new(()), true)?;
+        let _held = connection.accept().await;
+        let _ = tokio::time::timeout(ms(500), connection.accept()).await;
+        connection.graceful_shutdown();
+        let _ = tokio::time::timeout(ms(500), connection.accept()).await;
+        Ok(())
+    });
+    let client = Client::on(Network::H2, way, quick());
+    client.status(get(&server.url())).await;
+    let _ = tokio::join!(client.send(post(&server.url())), client.send(post(&server.url())));
+    assert_eq!((server.connections(), client.give_ups()), (1, vec![StopReason::NotIdempotent; 2]));
 }
 
 async fn a_cut_handshake_repeats_a_post(way: Way) {

@@ -398,3 +398,29 @@ async fn a_factory_that_fails_ends_the_call() {
     assert!(result.unwrap_err().is_body());
     assert_eq!((server.heads().len(), report.stop_reason()), (1, StopReason::BodyNotReplayable));
 }
+
+#[tokio::test]
+async fn a_factory_serves_only_the_request_that_has_its_body() {
+    let bodies: [fn() -> Body; 2] =
+        [|| "private".into(), || Body::wrap_stream(stream::iter([io::Result::Ok("private")]))];
+    for body in bodies {
+        let (client, (server, received)) = (
+            retrying(Network::default()),
+            receiver(ClosedPort::new(), vec![(usize::MAX, Some(503))]),
+        );
+        let make = || {
+            client
+                .put(server.url())
+                .body_from(move |request| async move { Ok(request.body(body())) })
+        };
+        let streamed = || Body::wrap_stream(stream::iter([io::Result::Ok("other")]));
+        make().await.unwrap().body(streamed()).send().await.unwrap();
+        assert_eq!(received.lock().unwrap()[0].0, "other");
+
+        // As an earlier middleware does when it fetches a token.
+        let (mut upload, (tokens, received)) = (make().await.unwrap(), refusing_once());
+        let side_request = client.put(tokens.url()).body(streamed()).build().unwrap();
+        client.execute_with_extensions(side_request, upload.extensions()).await.unwrap();
+        assert_eq!(received.lock().unwrap()[0].0, "other");
+    }
+}

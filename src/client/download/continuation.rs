@@ -83,12 +83,13 @@ impl Download {
         }
     }
 
-    /// A validator means something only within one resource. The query is not compared, since a
-    /// redirect to a signed URL changes it every time.
+    /// A validator means something only within one resource. A redirect to a signed URL changes the
+    /// query every time, which is let pass if an entity tag vouches for the content.
     fn locate(&self, owed: &Remainder, reply: &Response) -> Result<u64, &'static str> {
         let skip = owed.locate(reply.status(), reply.headers())?;
         let (now, before) = (reply.url(), &self.url);
-        if (now.origin(), now.path()) == (before.origin(), before.path()) {
+        let same_query = now.query() == before.query() || owed.has_entity_tag();
+        if (now.origin(), now.path()) == (before.origin(), before.path()) && same_query {
             Ok(skip)
         } else {
             Err("the resource has moved")

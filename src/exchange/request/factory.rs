@@ -15,14 +15,43 @@ type Making = Pin<Box<dyn Future<Output = io::Result<Request>> + Send>>;
 
 /// The extension that `body_from` leaves for the middleware.
 #[derive(Clone)]
-pub(crate) struct BodyFactory(pub Arc<dyn Fn() -> Making + Send + Sync>);
+pub(crate) struct BodyFactory(Arc<Factory>);
+
+struct Factory {
+    make: Box<dyn Fn() -> Making + Send + Sync>,
+    /// The request that got the first body, with that body if it is in memory.
+    first: Request,
+    /// Tells whether a streamed first body still exists.
+    first_stream: Option<Recorder<Body>>,
+}
 
 impl BodyFactory {
-    /// Moves a made body and its headers onto `request`.
-    pub fn fit(mut made: Request, request: &mut Request) {
-        request.headers_mut().extend(mem::take(made.headers_mut()));
-        *request.body_mut() = made.body_mut().take();
+    /// Gives `request` its first body now, so that a client without the middleware still sends one.
+    pub async fn attach(
+        make: impl Fn() -> Making + Send + Sync + 'static,
+        request: &mut Request,
+    ) -> io::Result<Self> {
+        fit(make().await?, request);
+        let first_stream = record_stream(request, 0);
+        let first = request
+            .try_clone()
+            .unwrap_or_else(|| Request::new(request.method().clone(), request.url().clone()));
+        Ok(Self(Arc::new(Factory { make: Box::new(make), first, first_stream })))
     }
+
+    /// Earlier middleware may send other requests with the same extensions, or replace the body.
+    pub(super) fn is_for(&self, request: &Request) -> bool {
+        let Factory { first, first_stream, .. } = &*self.0;
+        (first.method(), first.url()) == (request.method(), request.url())
+            && first.body().and_then(Body::as_bytes) == request.body().and_then(Body::as_bytes)
+            && first_stream.as_ref().is_none_or(Recorder::is_being_sent)
+    }
+}
+
+/// Moves a made body and its headers onto `request`.
+fn fit(mut made: Request, request: &mut Request) {
+    request.headers_mut().extend(mem::take(made.headers_mut()));
+    *request.body_mut() = made.body_mut().take();
 }
 
 pub(super) struct FreshBodies {
@@ -54,7 +83,7 @@ impl FreshBodies {
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if matches!(self.next, Next::Unmade) {
-            self.next = Next::Making(self.factory.0());
+            self.next = Next::Making((self.factory.0.make)());
         }
         if let Next::Making(making) = &mut self.next {
             let made = ready!(making.as_mut().poll(cx));
@@ -66,7 +95,7 @@ impl FreshBodies {
 
     pub fn fit_next(&mut self, request: &mut Request) {
         if let Next::Made(made) = mem::replace(&mut self.next, Next::Unmade) {
-            BodyFactory::fit(*made, request);
+            fit(*made, request);
             self.current = record_stream(request, 0);
         }
     }

@@ -42,7 +42,7 @@ impl ReqwestCopy {
         extensions: &Extensions,
         policy: &RetryPolicy,
     ) -> Self {
-        let body = match extensions.get::<BodyFactory>() {
+        let body = match extensions.get::<BodyFactory>().filter(|factory| factory.is_for(request)) {
             Some(factory) => BodyCopy::Fresh(Box::new(FreshBodies::new(factory.clone(), request))),
             None => record_stream(request, policy.max_replay_bytes())
                 .map_or(BodyCopy::InTemplate, BodyCopy::Recorded),
@@ -103,12 +103,11 @@ impl RequestCopy for ReqwestCopy {
                 value.set_sensitive(sensitive);
             }
         };
+        // reqwest keeps no copy of a body that is empty or streamed.
+        let is_copied = |body: &mut Body| body.as_bytes().is_some_and(|bytes| !bytes.is_empty());
         if let Some(content_type) = request.headers_mut().get_mut(CONTENT_TYPE) {
             plant(content_type);
-        } else if let Some(body) = request
-            .body_mut()
-            .take_if(|body| body.as_bytes().is_some_and(|bytes| !bytes.is_empty()))
-        {
+        } else if let Some(body) = request.body_mut().take_if(is_copied) {
             *request.body_mut() =
                 Some(watch.witness(body, |body| body.as_bytes().unwrap_or_default()).into());
         } else if let Some(value) = request.headers_mut().values_mut().next() {

@@ -12,7 +12,7 @@ use ::http::Extensions;
 pub(crate) use self::reqwest::{Head, KeptResponse};
 
 use crate::driver::Holding;
-use crate::rules::Outcome;
+use crate::rules::{Outcome, Target};
 
 pub trait Reply {
     type Body;
@@ -20,6 +20,11 @@ pub trait Reply {
     type Kept;
 
     fn outcome(&self) -> Outcome<'_>;
+
+    /// Whether the response names a URL other than the request's.
+    fn came_from_elsewhere(&self, _target: Target<'_>) -> bool {
+        false
+    }
 
     fn extensions(&self) -> &Extensions;
 

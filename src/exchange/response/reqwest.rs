@@ -9,7 +9,7 @@ use reqwest::{Body, Response, ResponseBuilderExt, Url};
 use super::Reply;
 use crate::body::Buffered;
 use crate::driver::Holding;
-use crate::rules::Outcome;
+use crate::rules::{Address, Outcome, Target};
 
 /// Everything in a response but its body.
 pub(crate) struct Head {
@@ -45,6 +45,14 @@ impl Reply for Response {
     #[inline]
     fn outcome(&self) -> Outcome<'_> {
         Outcome::Response(self.status(), self.headers())
+    }
+
+    fn came_from_elsewhere(&self, target: Target<'_>) -> bool {
+        let (Address::Url(asked), got) = (target.address, self.url()) else { return false };
+        // This is reqwest's host for a response that was built by hand.
+        got.host_str() != Some("no.url.provided.local")
+            && (got.origin(), got.path(), got.query())
+                != (asked.origin(), asked.path(), asked.query())
     }
 
     fn extensions(&self) -> &Extensions {

@@ -36,9 +36,12 @@ impl Value {
         if text.parse::<f64>().is_ok_and(|number| number > 0.0 && number.is_finite()) {
             return Err(format!("{text} has no unit; write `{text}s` or `{text}ms`"));
         }
+        // The library can panic on a sum near `Duration::MAX`, which takes more digits than this.
+        let is_sane = text.bytes().filter(u8::is_ascii_digit).count() <= 18;
         // In lower case `1M` is a minute, and not the library's month.
-        humantime::parse_duration(&text.to_lowercase())
-            .map_err(|_| self.expected("a duration such as `250ms`, `30s` or `1m 30s`"))
+        let duration =
+            is_sane.then(|| humantime::parse_duration(&text.to_lowercase()).ok()).flatten();
+        duration.ok_or_else(|| self.expected("a duration such as `250ms`, `30s` or `1m 30s`"))
     }
 
     pub fn switch(&self) -> Result<bool, String> {
