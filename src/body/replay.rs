@@ -67,7 +67,7 @@ impl<B: Body> Recorder<B> {
 impl<B> Recorder<B> {
     /// The body for the next attempt.
     pub fn body(&self) -> ReplayBody<B> {
-        ReplayBody { upload: self.0.upload.clone(), turn: self.0.turn, size: self.0.size.clone() }
+        ReplayBody { upload: self.0.upload.clone(), turn: self.0.turn, size: self.0.size }
     }
 
     pub fn is_replayable(&self) -> bool {
@@ -196,7 +196,7 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.size.clone()
+        self.size
     }
 }
 

@@ -263,10 +263,11 @@ async fn a_streamed_post_follows_the_idempotency_rules(way: Way) {
     );
 }
 
+/// Yields the body, or `None` if it failed.
+type Reader = tokio::task::JoinHandle<Option<Bytes>>;
+
 /// Answers at once and reads the body on another task, as hyper does.
-fn early_replier(
-    statuses: &'static [u16],
-) -> (Memory, Arc<Mutex<Vec<tokio::task::JoinHandle<Option<Bytes>>>>>) {
+fn early_replier(statuses: &'static [u16]) -> (Memory, Arc<Mutex<Vec<Reader>>>) {
     let readers = Arc::<Mutex<Vec<_>>>::default();
     let log = Arc::clone(&readers);
     let server = Memory::new(move |earlier, request| {
