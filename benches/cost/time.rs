@@ -5,6 +5,8 @@ mod cases;
 mod clients;
 mod shape;
 
+use clients::{Interface, Retrier};
+
 fn main() {
     divan::main();
 }
@@ -13,4 +15,14 @@ fn main() {
 fn hundred_calls(bencher: divan::Bencher<'_, '_>, case: &cases::Case) {
     let ((client, _subscriber), runtime) = (case.client(), clients::paused_runtime());
     bencher.bench_local(|| client.repeat(&runtime, 100));
+}
+
+/// One client and one policy for all threads, which a lock would slow down.
+#[divan::bench(args = [Retrier::Bare, Retrier::Ours, Retrier::ReqwestRetry], threads = [1, 2])]
+fn ten_thousand_shared_calls(bencher: divan::Bencher<'_, '_>, retrier: Retrier) {
+    let policy = http_backoff::RetryPolicy::builder();
+    let client = clients::client(Interface::Middleware, retrier, &shape::GET, policy);
+    bencher
+        .with_inputs(clients::paused_runtime)
+        .bench_refs(|runtime| client.repeat(runtime, 10_000));
 }

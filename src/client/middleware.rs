@@ -65,8 +65,8 @@ impl Middleware for RetryMiddleware {
         Box::pin(async move {
             let policy = self.policy_for(extensions);
             let repeatable = policy.may_repeat(request.method(), request.headers(), extensions);
-            let copy = ReqwestCopy::new(&mut request, extensions, &policy);
             let call = Call::new(policy);
+            let copy = ReqwestCopy::new(&mut request, extensions, call.policy());
             let mut rounds =
                 Rounds::new(ReqwestExchange::<_, Error>::new(Chain, repeatable, copy), call);
             // Each attempt borrows `extensions`, so only this block can start one.

@@ -47,6 +47,11 @@ impl Call {
         Self { policy, progress: Progress::new(now()) }
     }
 
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn policy(&self) -> &RetryPolicy {
+        &self.policy
+    }
+
     pub(crate) fn discount(&mut self, span: Duration) {
         self.progress.discount(span);
     }

@@ -39,7 +39,7 @@ enum Phase {
 type Round<O> = ControlFlow<<O as Operation>::Output, u32>;
 
 impl<O, C> Rounds<O, C> {
-    #[inline]
+    #[inline(always)]
     pub fn new(operation: O, call: C) -> Self {
         Self {
             operation,

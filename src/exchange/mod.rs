@@ -54,14 +54,10 @@ enum Aside<K, B, E> {
 
 impl<S, R: RequestCopy, K, B, E> Exchange<S, R, K, B, E> {
     #[cfg(feature = "reqwest")]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(service: S, repeatable: bool, copy: R) -> Self {
-        Self {
-            service,
-            request: copy,
-            watch: (!repeatable).then(RedirectWatch::new),
-            aside: Aside::Nothing,
-        }
+        let watch = (!repeatable).then(RedirectWatch::new);
+        Self { service, request: copy, watch, aside: Aside::Nothing }
     }
 
     /// Sends `first` on `service`, which must be ready. Retries use a clone, made ready each time.
