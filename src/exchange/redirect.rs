@@ -12,7 +12,7 @@
 
 use std::pin::{Pin, pin};
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
@@ -60,7 +60,7 @@ impl RedirectWatch {
         }
         impl<T> Drop for Witness<T> {
             fn drop(&mut self) {
-                self.2.witness_dropped.store(true, Release);
+                self.2.witness_dropped.store(true, std::sync::atomic::Ordering::Release);
             }
         }
         bytes::Bytes::from_owner(Witness(part, bytes, Arc::clone(&self.signs)))
