@@ -3,12 +3,14 @@
 
 use std::future::ready;
 use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{Request, Response};
 use http_backoff::{ReplayBody, RetryLayer, RetryPolicy};
-use http_body::Frame;
+use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, StreamBody};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
 
@@ -23,6 +25,8 @@ async fn memory_is_bounded() {
         let peak = peak_of(upload_with_no_length(chunk, chunks)).await;
         assert!(peak < MIB + 128 * 1024, "{peak} bytes for chunks of {chunk}");
     }
+    let peak = peak_of(upload(Understated(4000))).await;
+    assert!(peak < MIB + 128 * 1024, "{peak} bytes for a size hint that lies");
     let peak = peak_of(crawl_failing_hosts(200_000)).await;
     assert!(peak < 2 * MIB, "{peak} bytes for a crawl");
 }
@@ -37,16 +41,35 @@ async fn peak_of(work: impl Future) -> usize {
 async fn upload_with_no_length(chunk: usize, chunks: usize) {
     let source = stream::iter(0..chunks)
         .map(move |_| io::Result::Ok(Frame::data(Bytes::from(vec![0; chunk]))));
+    upload(StreamBody::new(source)).await;
+}
+
+async fn upload(body: impl Body<Error = io::Error>) {
     let sink = service_fn(|mut request: Request<ReplayBody<_>>| async move {
         while request.frame().await.transpose()?.is_some() {}
         Ok::<_, BoxError>(Response::new(String::new()))
     });
-    RetryLayer::default()
-        .streaming()
-        .layer(sink)
-        .oneshot(Request::new(StreamBody::new(source)))
-        .await
-        .unwrap();
+    RetryLayer::default().streaming().layer(sink).oneshot(Request::new(body)).await.unwrap();
+}
+
+/// So many chunks of 64 KiB, which claim to be 10 bytes in all.
+struct Understated(usize);
+
+impl Body for Understated {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        self.0 = self.0.saturating_sub(1);
+        Poll::Ready((self.0 > 0).then(|| Ok(Frame::data(vec![0; 64 * 1024].into()))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(10)
+    }
 }
 
 /// Many at a time, so that the crawl ends before any entry expires.
