@@ -7,9 +7,6 @@ use tracing::{Level, event};
 use crate::engine::{Report, StopReason};
 use crate::rules::Attempt;
 
-const HOW_TO_OPT_IN: &str = "if the request is safe to repeat, give it an Idempotency-Key header, \
-    or mark it with .idempotent() or the Idempotent extension";
-
 /// An event with OpenTelemetry's fields for the attempt.
 macro_rules! attempt_event {
     ($level:expr, $attempt:expr, $message:literal, $resend_count:expr, $($rest:tt)*) => {
@@ -45,7 +42,7 @@ pub(super) fn give_up(attempt: &Attempt<'_>, report: &Report) {
                 attempt.number() - 1,
                 stop_reason = reason.label(),
                 elapsed_ms = millis(report.elapsed()),
-                help = (reason == StopReason::NotIdempotent).then_some(HOW_TO_OPT_IN)
+                help = help(reason)
             )
         };
     }
@@ -54,6 +51,19 @@ pub(super) fn give_up(attempt: &Attempt<'_>, report: &Report) {
         give_up!(Level::DEBUG);
     } else {
         give_up!(Level::WARN);
+    }
+}
+
+fn help(reason: StopReason) -> Option<&'static str> {
+    match reason {
+        StopReason::NotIdempotent => Some(
+            "if the request is safe to repeat, give it an Idempotency-Key header, \
+             or mark it with .idempotent() or the Idempotent extension",
+        ),
+        StopReason::BodyNotReplayable => Some(
+            "for a large body, raise max_replay_bytes, or call .file() or .body_from() just before sending",
+        ),
+        _ => None,
     }
 }
 

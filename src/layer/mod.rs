@@ -64,7 +64,7 @@ impl RetryLayer {
     }
 }
 
-impl<S> Layer<S> for RetryLayer {
+impl<S: Clone> Layer<S> for RetryLayer {
     type Service = Retry<S>;
 
     fn layer(&self, inner: S) -> Retry<S> {
@@ -79,6 +79,16 @@ pub struct Retry<S> {
     policy: RetryPolicy,
 }
 
+/// `Clone`, with a message that says what to do without it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cloned for a retry",
+    note = "use `RetryLayer::new(policy).streaming()`, which records the body as it is sent"
+)]
+pub trait CloneBody: Clone {}
+
+#[diagnostic::do_not_recommend]
+impl<B: Clone> CloneBody for B {}
+
 type HttpFuture<S, Copy, ResBody, Attempt> =
     Attempts<Exchange<S, HttpCopy<Copy>, Response<ResBody>, ResBody, BoxError>, Attempt>;
 
@@ -86,7 +96,7 @@ impl<S, B, ResBody> Service<Request<B>> for Retry<S>
 where
     S: Service<Request<B>, Response = Response<ResBody>> + Clone,
     S::Error: Into<BoxError>,
-    B: Clone,
+    B: CloneBody,
     ResBody: Body,
 {
     type Response = Response<ResBody>;

@@ -15,7 +15,7 @@ use crate::exchange::{Exchange, HttpCopy};
 #[derive(Clone, Debug)]
 pub struct StreamingRetryLayer(pub(super) RetryLayer);
 
-impl<S> Layer<S> for StreamingRetryLayer {
+impl<S: Clone> Layer<S> for StreamingRetryLayer {
     type Service = StreamingRetry<S>;
 
     fn layer(&self, inner: S) -> StreamingRetry<S> {

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, Method, StatusCode, Uri};
 
-use super::{AnyError, Cause, Marked, Target, error_chain, retry_after};
+use super::marked::Mark;
+use super::{AnyError, Cause, Target, error_chain, retry_after};
 
 #[derive(Clone, Copy)]
 pub enum Outcome<'a> {
@@ -97,7 +98,7 @@ impl<'a> Attempt<'a> {
         match self.outcome {
             Outcome::Response(_, headers) => retry_after::parse(headers, now),
             Outcome::Error(error) => {
-                error_chain::links(error?).find_map(|link| link.downcast_ref::<Marked>())?.wait()
+                error_chain::links(error?).find_map(|link| link.downcast_ref::<Mark>())?.wait
             }
         }
     }

@@ -5,7 +5,8 @@
 
 use std::io::{self, ErrorKind};
 
-use super::{AnyError, Cause, Marked};
+use super::marked::Mark;
+use super::{AnyError, Cause};
 use crate::engine::TimeoutError;
 
 /// Guards against an error that is its own source.
@@ -60,15 +61,17 @@ fn below(link: AnyError<'_>) -> Option<AnyError<'_>> {
 
 impl Reading {
     fn read(&mut self, link: AnyError<'_>) -> Option<Cause> {
+        // Read from the link above, whose text is that of the error that was marked.
+        if let Some(mark) = link.source().and_then(|source| source.downcast_ref::<Mark>()) {
+            return Some(mark.verdict);
+        }
         #[cfg(feature = "reqwest")]
         if let Some(error) = link.downcast_ref::<reqwest::Error>() {
             self.timed_out |= error.is_timeout();
             let permanent = error.is_builder() || error.is_redirect();
             return error.status().map(Cause::Status).or(permanent.then_some(Cause::Permanent));
         }
-        if let Some(marked) = link.downcast_ref::<Marked>() {
-            Some(marked.verdict())
-        } else if let Some(error) = link.downcast_ref::<hyper_util::client::legacy::Error>() {
+        if let Some(error) = link.downcast_ref::<hyper_util::client::legacy::Error>() {
             self.reach(if error.is_connect() { Stage::Connecting } else { Stage::Connected });
             // Only here has hyper handed the request back unsent, and only the text says so.
             (error.to_string() == "client error (Canceled)").then_some(Cause::Refused)
@@ -86,7 +89,9 @@ impl Reading {
         {
             Some(self.broke(Cause::Timeout))
         } else {
-            self.read_text(&link.to_string())
+            let text = link.to_string();
+            self.read_text(&text)
+                .or_else(|| self.read_os_code(&text).filter(|_| link.source().is_none()))
         }
     }
 
@@ -183,6 +188,14 @@ impl Reading {
             (mentions(&cut_handshake) || mentions(&failed_tunnel) || mentions(&lost_checkout))
                 .then_some(Cause::Connect)
         }
+    }
+
+    /// All that a transparent wrapper leaves of an `io::Error`. It proves nothing about a write.
+    fn read_os_code(&self, text: &str) -> Option<Cause> {
+        let code = text.strip_suffix(')')?.rsplit_once("(os error ")?.1.parse().ok()?;
+        classify(&io::Error::from_raw_os_error(code))
+            .is_transient()
+            .then(|| self.broke(Cause::ConnectionLost))
     }
 
     /// The outermost link that knows the stage decides it.

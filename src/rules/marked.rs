@@ -10,63 +10,71 @@ use super::Cause;
 
 /// An error with the caller's verdict on it, which overrides the classifier.
 ///
-/// Return one from an operation, a connect function or an inner service, alone or as the source of
-/// another error. It displays as the error that it wraps. Marking a failure as transient does not
-/// make a POST safe to repeat.
-pub struct Marked {
+/// Return one from an operation, a connect function or an inner service, alone or inside another
+/// error. It displays as the error that it wraps. Marking a failure as transient does not make a
+/// POST safe to repeat.
+#[derive(Debug)]
+pub struct Marked(Mark);
+
+/// The verdict is a link of its own, since a transparent wrapper passes on only the `source()`.
+pub(super) struct Mark {
     error: BoxError,
-    verdict: Cause,
-    wait: Option<Duration>,
+    pub verdict: Cause,
+    pub wait: Option<Duration>,
 }
 
 impl Marked {
     /// Marks `error` as worth another attempt.
     pub fn transient(error: impl Into<BoxError>) -> Self {
-        Self { error: error.into(), verdict: Cause::Transient, wait: None }
+        Self(Mark { error: error.into(), verdict: Cause::Transient, wait: None })
     }
 
     /// Marks `error` as worth another attempt after at least `wait`, which is treated like a
     /// `Retry-After`.
     pub fn retry_after(error: impl Into<BoxError>, wait: Duration) -> Self {
-        Self { wait: Some(wait), ..Self::transient(error) }
+        Self(Mark { error: error.into(), verdict: Cause::Transient, wait: Some(wait) })
     }
 
     /// Marks `error` as not worth another attempt.
     pub fn permanent(error: impl Into<BoxError>) -> Self {
-        Self { error: error.into(), verdict: Cause::Permanent, wait: None }
+        Self(Mark { error: error.into(), verdict: Cause::Permanent, wait: None })
     }
 
     /// The error that was marked.
     pub fn into_inner(self) -> BoxError {
-        self.error
+        self.0.error
     }
+}
 
-    pub(super) fn verdict(&self) -> Cause {
-        self.verdict
+impl fmt::Display for Marked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.error.fmt(f)
     }
+}
 
-    pub(super) fn wait(&self) -> Option<Duration> {
-        self.wait
+impl Error for Marked {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&self.0)
     }
 }
 
 // The wrapped error is left out, since reqwest's holds the URL.
-impl fmt::Debug for Marked {
+impl fmt::Debug for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Marked")
+        f.debug_struct("Mark")
             .field("verdict", &self.verdict)
             .field("wait", &self.wait)
             .finish_non_exhaustive()
     }
 }
 
-impl fmt::Display for Marked {
+impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+        write!(f, "marked as {}", self.verdict)
     }
 }
 
-impl Error for Marked {
+impl Error for Mark {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         self.error.source()
     }

@@ -37,7 +37,7 @@ impl<E> RunError<E> {
     }
 
     /// The last error that the caller's code returned. `None` if it never returned one, as when
-    /// every attempt timed out.
+    /// every attempt timed out, or a reconnect loop's connections kept dropping.
     pub fn last_error(&self) -> Option<&E> {
         self.0.last_error.as_ref()
     }
@@ -69,7 +69,8 @@ impl<E> fmt::Display for RunError<E> {
         match self.view() {
             // Plain text cannot be a source, and would otherwise be lost.
             Some(ErrorView::Text(text)) => f.write_str(text),
-            _ => self.0.cause.fmt(f),
+            _ if self.0.cause == Cause::Unknown => f.write_str("unclassified (see its source)"),
+            _ => write!(f, "{} (see its source)", self.0.cause),
         }
     }
 }

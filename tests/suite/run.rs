@@ -136,3 +136,27 @@ async fn a_transparent_wrapper_hides_nothing() {
     let report = quick().build().unwrap().run(operation).await.unwrap_err().report();
     assert_eq!((report.attempts(), report.stop_reason()), (3, StopReason::Permanent));
 }
+
+#[tokio::test]
+async fn marks_and_io_errors_show_through_a_transparent_wrapper() {
+    #[derive(Debug, thiserror::Error)]
+    enum Wrapper {
+        #[error(transparent)]
+        Marked(Marked),
+        #[error(transparent)]
+        Io(io::Error),
+    }
+    let (policy, closed) = (quick().max_retries(1).build().unwrap(), ClosedPort::new());
+    let refused =
+        || std::net::TcpStream::connect(closed.url()[7..].trim_end_matches('/')).unwrap_err();
+    let attempts = async |make: &dyn Fn() -> Wrapper| {
+        policy.run(|| ready(Err::<(), _>(make()))).await.unwrap_err().report().attempts()
+    };
+    assert_eq!(attempts(&|| Wrapper::Marked(Marked::transient("busy"))).await, 2);
+    assert_eq!(
+        attempts(&|| Wrapper::Marked(Marked::permanent("HTTP status server error (503)"))).await,
+        1
+    );
+    assert_eq!(attempts(&|| Wrapper::Io(refused())).await, 2);
+    assert_eq!(attempts(&|| Wrapper::Io(std::fs::read("no such file").unwrap_err())).await, 1);
+}

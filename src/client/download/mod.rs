@@ -30,6 +30,13 @@ pub(super) async fn send(builder: RequestBuilder) -> reqwest_middleware::Result<
     let policy = receipt.contents().policy.take().filter(|policy| policy.pacing().max_retries > 0);
     let owed = Remainder::of(response.status(), response.headers());
     let (Some((request, extensions)), Some(policy), Some(owed)) = (repeat, policy, owed) else {
+        #[cfg(feature = "tracing")]
+        tracing::debug!(
+            target: "http_backoff",
+            help = "resuming takes a GET, a RetryMiddleware that may retry, and a response that has \
+                    a Content-Length and a strong validator and was not decompressed",
+            "not resumable"
+        );
         return Ok(response);
     };
     let download =
