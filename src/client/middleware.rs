@@ -15,8 +15,8 @@ use crate::policy::RetryPolicy;
 
 /// A reqwest-middleware [`Middleware`] that retries transient failures.
 ///
-/// Needs the `reqwest` feature. Middleware that is added after it runs once for each attempt. [`RetryRequestExt`] has the
-/// choices for single requests.
+/// Needs the `reqwest` feature. Middleware that is added after it runs once for each attempt.
+/// [`RetryRequestExt`] has the choices for single requests.
 ///
 /// ```no_run
 /// use http_backoff::{RetryMiddleware, RetryPolicy};
@@ -71,11 +71,8 @@ impl Middleware for RetryMiddleware {
                 Rounds::new(ReqwestExchange::<_, Error>::new(Chain, repeatable, copy), call);
             // Each attempt borrows `extensions`, so only this block can start one.
             loop {
-                let mut attempt = Some(
-                    rounds
-                        .operation
-                        .send(request, |_, request| next.clone().run(request, extensions)),
-                );
+                let (exchange, next) = (&mut rounds.operation, next.clone());
+                let mut attempt = Some(exchange.send(request, |_, it| next.run(it, extensions)));
                 let round = poll_fn(|cx| rounds.poll_round(Pin::new(&mut attempt), cx)).await;
                 drop(attempt);
                 match round {

@@ -18,8 +18,8 @@ use crate::rules::Idempotent;
 ///
 /// Needs the `reqwest` feature.
 ///
-/// The choices live in the builder's extensions, which `build()` discards, so send the builder itself. On
-/// a client without the middleware the request is still sent, once.
+/// The choices live in the builder's extensions, which `build()` discards, so send the builder
+/// itself. On a client without the middleware the request is still sent, once.
 pub trait RetryRequestExt: Sized + sealed::Sealed {
     /// Says that the request is safe to repeat, whatever its method.
     #[must_use]

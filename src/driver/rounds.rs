@@ -26,7 +26,7 @@ enum Phase {
     /// An attempt has been made and not yet polled.
     Started,
     Sending,
-    /// An attempt failed before the loop began. Its outcome is set aside, unless it has been judged.
+    /// An attempt failed before the loop began. Its outcome is set aside, if not yet judged.
     Failed,
     /// Waiting without a retry from the budget, with the outcome kept.
     Queued,

@@ -141,7 +141,7 @@ impl RetryPolicy {
         match cause {
             Cause::Status(status) if settings.retry_statuses.contains(&status) => true,
             Cause::Status(status) if settings.never_retry_statuses.contains(&status) => false,
-            // Other protocols fail in ways that we cannot know, and a loop that stays down is worse.
+            // Other protocols fail in ways that we cannot know, and staying down is worse.
             Cause::Unknown => self.0.reconnecting,
             cause => cause.is_transient(),
         }

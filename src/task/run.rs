@@ -18,7 +18,10 @@ impl RetryPolicy {
     /// # async fn example(client: reqwest::Client) -> Result<(), tower::BoxError> {
     /// // This covers a body that is cut short, which a middleware never sees.
     /// let page = RetryPolicy::default()
-    ///     .run(|| async { client.get("http://localhost:8080/").send().await?.error_for_status()?.text().await })
+    ///     .run(|| async {
+    ///         let response = client.get("http://localhost:8080/").send().await?;
+    ///         response.error_for_status()?.text().await
+    ///     })
     ///     .await?;
     /// # Ok(())
     /// # }

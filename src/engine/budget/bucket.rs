@@ -65,8 +65,8 @@ impl Bucket {
         self.last_traffic = now;
     }
 
-    /// A retry that gets a prompt answer earns back its whole cost, so a backlog clears quickly once the
-    /// origin is well.
+    /// A retry that gets a prompt answer earns back its whole cost, so a backlog clears quickly
+    /// once the origin is well.
     pub fn earn(&mut self, refund: Option<Strain>, now: Instant) {
         let earned = refund.map_or(0, Strain::cost).max(EARNED_BY_ANSWER);
         self.spent = self.spent.saturating_sub(earned);

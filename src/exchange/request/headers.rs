@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 #[derive(Default)]
 pub(super) struct FlatHeaders {
-    /// Each header is a prefix of flags and lengths, then its name, then its value unless it is long.
+    /// Each header is its lengths and flags, then its name, then its value unless that is long.
     flat: Vec<u8>,
     /// Values such as signed tokens, which are cheaper to share than to copy.
     long: Vec<HeaderValue>,
