@@ -7,7 +7,7 @@ mod nesting;
 mod operation;
 mod rounds;
 #[cfg(feature = "tracing")]
-mod telemetry;
+pub(crate) mod telemetry;
 
 pub use attempts::Attempts;
 

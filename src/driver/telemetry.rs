@@ -7,11 +7,13 @@ use tracing::{Level, event};
 use crate::engine::{Report, StopReason};
 use crate::rules::Attempt;
 
+const TARGET: &str = "http_backoff";
+
 /// An event with OpenTelemetry's fields for the attempt.
 macro_rules! attempt_event {
     ($level:expr, $attempt:expr, $message:literal, $resend_count:expr, $($rest:tt)*) => {
         event!(
-            target: "http_backoff",
+            target: TARGET,
             $level,
             {
                 message = $message,
@@ -52,6 +54,16 @@ pub(super) fn give_up(attempt: &Attempt<'_>, report: &Report) {
     } else {
         give_up!(Level::WARN);
     }
+}
+
+#[cfg(feature = "reqwest")]
+pub(crate) fn not_resumable() {
+    tracing::debug!(
+        target: TARGET,
+        help = "resuming takes a GET, a RetryMiddleware that may retry, and a response that has \
+                a Content-Length and a strong validator and was not decompressed",
+        "not resumable"
+    );
 }
 
 fn help(reason: StopReason) -> Option<&'static str> {

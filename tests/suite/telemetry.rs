@@ -85,6 +85,18 @@ async fn hooks_count_real_retries_only(way: Way) {
 }
 
 #[tokio::test]
+async fn a_download_that_cannot_be_resumed_says_why() {
+    let server = Server::scripted([Act::status(200)]);
+    let client =
+        reqwest_middleware::ClientBuilder::new(Network::default().reqwest().build().unwrap());
+    let request = client.with(RetryMiddleware::default()).build().get(server.url());
+    let events = events(http_backoff::RetryRequestExt::send_resumable(request)).await;
+    assert!(
+        matches!(&events[..], [event] if event.starts_with("DEBUG http_backoff: not resumable") && event.contains("strong validator"))
+    );
+}
+
+#[tokio::test]
 async fn no_secret_reaches_an_event_or_debug_output() {
     let (closed, failing) = (
         ClosedPort::new(),

@@ -31,12 +31,7 @@ pub(super) async fn send(builder: RequestBuilder) -> reqwest_middleware::Result<
     let owed = Remainder::of(response.status(), response.headers());
     let (Some((request, extensions)), Some(policy), Some(owed)) = (repeat, policy, owed) else {
         #[cfg(feature = "tracing")]
-        tracing::debug!(
-            target: "http_backoff",
-            help = "resuming takes a GET, a RetryMiddleware that may retry, and a response that has \
-                    a Content-Length and a strong validator and was not decompressed",
-            "not resumable"
-        );
+        crate::driver::telemetry::not_resumable();
         return Ok(response);
     };
     let download =
