@@ -62,30 +62,29 @@
 //! No feature turns on a TLS backend.
 
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, unnameable_types, unreachable_pub)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod body;
-#[cfg(feature = "reqwest")]
-mod client;
 mod driver;
 mod engine;
 mod exchange;
 mod layer;
+#[cfg(feature = "reqwest")]
+mod middleware;
 mod policy;
 mod rules;
-mod task;
+mod run;
 
 pub use body::ReplayBody;
-#[cfg(feature = "reqwest")]
-pub use client::{RetryMiddleware, RetryRequestExt};
-pub use driver::Attempts;
 pub use engine::{Backoff, Jitter, Report, StopReason, TimeoutError};
-pub use exchange::ResendCount;
-pub use layer::{Retry, RetryLayer, StreamingRetry, StreamingRetryLayer};
+pub use exchange::{ResendCount, ServiceError};
+pub use layer::{CloneBody, Retry, RetryLayer, StreamingRetry, StreamingRetryLayer, future};
+#[cfg(feature = "reqwest")]
+pub use middleware::{RetryMiddleware, RetryRequestExt};
 pub use policy::{ConfigError, RetryPolicy, RetryPolicyBuilder};
 pub use rules::{Attempt, Cause, Decision, Idempotent, Marked};
-pub use task::{AsError, Reconnect, RunError};
+pub use run::{AsError, Reconnect, RunError, kind};
 
 /// Compiles the manual's snippets as doctests.
 #[cfg(all(doctest, feature = "reqwest", feature = "serde"))]

@@ -21,12 +21,12 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub fn new(cap: usize) -> Self {
+    pub(super) fn new(cap: usize) -> Self {
         Self { chunks: Vec::new(), pack: Vec::new(), trailers: None, room: cap }
     }
 
     /// False if the frame does not fit.
-    pub fn push(&mut self, frame: &Frame<Bytes>) -> bool {
+    pub(super) fn push(&mut self, frame: &Frame<Bytes>) -> bool {
         let Some(chunk) = frame.data_ref() else {
             self.trailers = frame.trailers_ref().cloned();
             return true;
@@ -44,7 +44,7 @@ impl Record {
         true
     }
 
-    pub fn frames(&mut self) -> VecDeque<Frame<Bytes>> {
+    pub(super) fn frames(&mut self) -> VecDeque<Frame<Bytes>> {
         self.seal();
         self.chunks
             .iter()

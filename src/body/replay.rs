@@ -27,7 +27,7 @@ pub struct ReplayBody<B> {
 }
 
 /// The call's hold on an upload. Dropping it frees the record, and lets the last attempt go on.
-pub struct Recorder<B>(ReplayBody<B>);
+pub(crate) struct Recorder<B>(ReplayBody<B>);
 
 struct Upload<B> {
     /// `None` once it has ended or failed.
@@ -44,7 +44,7 @@ struct Upload<B> {
 }
 
 impl<B: Body> Recorder<B> {
-    pub fn new(source: B, headers: &HeaderMap, cap: usize) -> Self {
+    pub(crate) fn new(source: B, headers: &HeaderMap, cap: usize) -> Self {
         let size = source.size_hint();
         let upload = (!source.is_end_stream()).then(|| {
             // A multipart form declares its size only in the header.
@@ -66,33 +66,33 @@ impl<B: Body> Recorder<B> {
 
 impl<B> Recorder<B> {
     /// The body for the next attempt.
-    pub fn body(&self) -> ReplayBody<B> {
+    pub(crate) fn body(&self) -> ReplayBody<B> {
         ReplayBody { upload: self.0.upload.clone(), turn: self.0.turn, size: self.0.size }
     }
 
-    pub fn is_replayable(&self) -> bool {
+    pub(crate) fn is_replayable(&self) -> bool {
         self.0.lock().is_none_or(|upload| upload.record.is_some())
     }
 
     /// Gives the upload to the next attempt, if all that was read of it is on record.
-    pub fn rewind(&mut self) -> bool {
+    pub(crate) fn rewind(&mut self) -> bool {
         self.take_over(|upload| upload.record.as_mut().map(Record::frames))
     }
 
     /// Fails the current attempt's body, unless its source has failed by itself.
     #[cfg(feature = "reqwest")]
-    pub fn abandon(&mut self) -> bool {
+    pub(crate) fn abandon(&mut self) -> bool {
         self.take_over(|upload| (!upload.failed).then(VecDeque::new))
     }
 
     /// Whether some request still holds the body.
     #[cfg(feature = "reqwest")]
-    pub fn is_being_sent(&self) -> bool {
+    pub(crate) fn is_being_sent(&self) -> bool {
         self.0.upload.as_ref().is_some_and(|upload| Arc::strong_count(upload) > 1)
     }
 
     #[cfg(feature = "reqwest")]
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.0.lock().is_some_and(|upload| upload.failed)
     }
 

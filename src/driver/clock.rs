@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use tokio::time::{Sleep, sleep_until};
 
-#[inline]
+use crate::engine::TimeoutError;
+
 pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
@@ -17,7 +18,7 @@ pub(super) struct Timer(Option<Pin<Box<Sleep>>>);
 
 impl Timer {
     /// Always goes through tokio, which makes even a loop of zero waits yield to other tasks.
-    pub fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
+    pub(super) fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
         let when = when.into();
         let sleep = self.0.get_or_insert_with(|| Box::pin(sleep_until(when)));
         if sleep.deadline() != when {
@@ -27,12 +28,16 @@ impl Timer {
     }
 
     /// Also fires for a task whose attempt uses up tokio's cooperative budget on every poll.
-    pub fn poll_limit(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        match self.poll_until(when, cx) {
-            Poll::Pending if tokio::task::coop::has_budget_remaining() || now() < when => {
-                Poll::Pending
+    pub(super) fn poll_limit(
+        &mut self,
+        limit: Option<(Instant, TimeoutError)>,
+        cx: &mut Context<'_>,
+    ) -> Poll<TimeoutError> {
+        match limit {
+            Some((when, error)) if self.poll_until(when, cx).is_ready() || now() >= when => {
+                Poll::Ready(error)
             }
-            _ => Poll::Ready(()),
+            _ => Poll::Pending,
         }
     }
 }

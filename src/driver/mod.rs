@@ -5,14 +5,10 @@ mod call;
 mod clock;
 mod nesting;
 mod operation;
-mod rounds;
 #[cfg(feature = "tracing")]
 pub(crate) mod telemetry;
 
-pub use attempts::Attempts;
-
-pub(crate) use call::{Call, Ending};
+pub(crate) use attempts::Attempts;
+pub(crate) use call::Call;
 pub(crate) use clock::now;
-pub(crate) use operation::{Holding, Operation, Restart};
-#[cfg(feature = "reqwest")]
-pub(crate) use rounds::Rounds;
+pub(crate) use operation::{Evidence, Kept, Operation};

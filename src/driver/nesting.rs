@@ -1,56 +1,63 @@
 //! How a loop learns what the loops inside it did, without touching their errors.
 //!
 //! An inner loop runs inside its outer loop's `poll`, even behind a `Buffer`, which hands the inner
-//! future back to its caller. So inner loops count on the thread, and outer ones take the
-//! difference across each poll.
+//! future back to its caller. So each attempt lends its record to the thread while it is polled.
 
 use std::cell::Cell;
 
+use super::Operation;
+use crate::engine::Safety;
+
+/// What happened inside one attempt.
+#[derive(Default)]
+pub(super) struct Scope {
+    record: Record,
+    /// Whether the scope around this one counts this attempt as a write.
+    is_counted: bool,
+}
+
 #[derive(Clone, Copy, Default)]
-pub(super) struct Marks {
-    give_ups: u32,
-    /// Requests that are not safe to repeat, less those that are known to have had no effect.
+struct Record {
     writes: u32,
+    gave_up: bool,
 }
 
-thread_local! {
-    static MARKS: Cell<Marks> = const { Cell::new(Marks { give_ups: 0, writes: 0 }) };
+thread_local!(static CURRENT: Cell<Record> = const { Cell::new(Record { writes: 0, gave_up: false }) });
+
+impl Scope {
+    /// Polls the attempt. A write is counted before it ends, since an outer limit may cut it.
+    pub(super) fn enter<T>(
+        &mut self,
+        safety: Safety,
+        _: &impl Operation,
+        poll: impl FnOnce() -> T,
+    ) -> T {
+        let mut outer = CURRENT.replace(self.record);
+        let polled = poll();
+        self.record = CURRENT.get();
+        if !self.is_counted && (safety == Safety::Once || self.wrote()) {
+            (self.is_counted, outer.writes) = (true, outer.writes.saturating_add(1));
+        }
+        CURRENT.set(outer);
+        polled
+    }
+
+    /// Says that the server did not act on this attempt.
+    pub(super) fn retract_write(&mut self) {
+        let outer = CURRENT.get();
+        let writes = outer.writes.saturating_sub(std::mem::take(&mut self.is_counted).into());
+        CURRENT.set(Record { writes, ..outer });
+    }
+
+    pub(super) fn wrote(&self) -> bool {
+        self.record.writes > 0
+    }
+
+    pub(super) fn gave_up(&self) -> bool {
+        self.record.gave_up
+    }
 }
 
-impl Marks {
-    #[inline]
-    pub fn current() -> Self {
-        MARKS.get()
-    }
-
-    /// Adds the marks that were made on this thread since `before`.
-    #[inline]
-    pub fn add_since(&mut self, before: Self) {
-        let after = MARKS.get();
-        self.give_ups = self.give_ups.wrapping_add(after.give_ups.wrapping_sub(before.give_ups));
-        self.writes = self.writes.wrapping_add(after.writes.wrapping_sub(before.writes));
-    }
-
-    pub fn gave_up(self) -> bool {
-        self.give_ups != 0
-    }
-
-    pub fn wrote(self) -> bool {
-        self.writes != 0
-    }
-}
-
-pub(super) fn mark_give_up() {
-    let marks = MARKS.get();
-    MARKS.set(Marks { give_ups: marks.give_ups.wrapping_add(1), ..marks });
-}
-
-/// Marked before the request goes out, since an outer time limit may drop it in flight.
-#[inline]
-pub(super) fn mark_write(possible: bool) {
-    let marks = MARKS.get();
-    MARKS.set(Marks {
-        writes: marks.writes.wrapping_add_signed(if possible { 1 } else { -1 }),
-        ..marks
-    });
+pub(super) fn record_give_up() {
+    CURRENT.set(Record { gave_up: true, ..CURRENT.get() });
 }

@@ -1,88 +1,74 @@
-//! What an interface gives the loop.
+//! What a way in gives the loop.
 
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::Ending;
+use crate::body::ReadAhead;
 use crate::engine::{Report, TimeoutError};
-use crate::rules::Attempt;
-
-/// What an outcome that is set aside costs.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Holding {
-    Memory,
-    Socket,
-    /// It cannot be kept readable, and must be returned now.
-    TooLarge,
-}
+use crate::rules::{Attempt, Outcome, Target};
 
 /// Something that can be attempted again. It states facts and decides nothing.
-pub trait Operation {
-    /// What an attempt's future yields.
-    type Raw;
-    /// That, or a timeout.
-    type Outcome;
-    /// The result of the whole call.
-    type Output;
+pub(crate) trait Operation {
+    /// The future of one attempt.
+    type Attempt;
+    type Value;
+    type Error;
+    /// The body of a response.
+    type Body;
 
-    /// Prepares a retry. A failure here ends the call.
-    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Self::Outcome>> {
+    /// The request, if the operation is one.
+    fn target(&self) -> Option<Target<'_>>;
+
+    /// Prepares an attempt. An error ends the call.
+    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         Poll::Ready(Ok(()))
     }
 
-    fn poll_attempt(
+    fn start(&mut self, resend_count: u32) -> Self::Attempt;
+
+    /// One of this crate's errors, in the type that the caller expects.
+    fn own_error(&self, error: TimeoutError) -> Self::Error;
+
+    /// The outcome as rules see it, or `None` for a success that is not a response.
+    fn describe<'a>(&self, outcome: &'a Result<Self::Value, Self::Error>) -> Option<Outcome<'a>>;
+
+    fn evidence(&self, _outcome: &Result<Self::Value, Self::Error>, _: &Attempt<'_>) -> Evidence {
+        Evidence::default()
+    }
+
+    /// Takes the request's body away from the failed attempt. False if part of it is lost.
+    fn reclaim_body(&mut self) -> bool {
+        true
+    }
+
+    /// Prepares a response that the call may yet return after a wait.
+    fn keep(&self, value: Self::Value) -> (Self::Value, Kept<Self::Body>) {
+        (value, Kept::Unread { pins_socket: false })
+    }
+
+    /// Lets go of an outcome whose retry is certain. Returns a body that is worth draining.
+    fn discard(
         &mut self,
-        attempt: Pin<&mut impl Future<Output = Self::Raw>>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Self::Outcome>;
-
-    fn timed_out(&self, error: TimeoutError) -> Self::Outcome;
-
-    /// `None` for a success that has nothing to show.
-    fn inspect<'a>(&'a self, outcome: &'a Self::Outcome, number: u32) -> Option<Attempt<'a>>;
-
-    /// The report that a loop inside this one left on the outcome.
-    fn inner_report(&self, _outcome: &Self::Outcome) -> Option<Report> {
+        _outcome: Result<Self::Value, Self::Error>,
+    ) -> Option<ReadAhead<Self::Body>> {
         None
     }
-
-    /// Whether an attempt may be repeated only if its outcome proves that the server did not act.
-    fn is_write(&self) -> bool {
-        false
-    }
-
-    /// Whether a write's outcome may come from a later hop, and so prove nothing.
-    fn was_redirected(&self, _outcome: &Self::Outcome) -> bool {
-        false
-    }
-
-    fn is_replayable(&self) -> bool {
-        true
-    }
-
-    /// Takes the request's body away from the failed attempt. False if it was too late.
-    fn reclaim(&mut self) -> bool {
-        true
-    }
-
-    /// Stores a failed outcome for the length of a wait. Only one that is kept must stay whole.
-    fn set_aside(&mut self, outcome: Self::Outcome, keep: bool);
-
-    fn poll_aside(&mut self, _cx: &mut Context<'_>) -> Holding {
-        Holding::Memory
-    }
-
-    fn take_back(&mut self) -> Option<Self::Outcome>;
-
-    /// Lets go of an outcome that was not kept, now that its wait is over.
-    fn release(&mut self) {}
-
-    fn finish(&mut self, outcome: Self::Outcome, ending: Ending<'_>) -> Self::Output;
 }
 
-/// An operation that can start its own attempts.
-pub trait Restart: Operation {
-    type Attempt: Future<Output = Self::Raw>;
+/// What an operation knows about a failed attempt, beyond its outcome.
+#[derive(Default)]
+pub(crate) struct Evidence {
+    /// There is proof that the server did not act.
+    pub refused: bool,
+    /// The request's body cannot be sent again.
+    pub body_lost: bool,
+    /// The report that a loop inside this one left on the response.
+    pub inner_report: Option<Report>,
+}
 
-    fn start(&mut self, resend_count: u32) -> Self::Attempt;
+/// The body of a response that waits with its call.
+pub(crate) enum Kept<B> {
+    /// It is read into memory, which frees its connection.
+    Read(ReadAhead<B>),
+    /// A body of its type cannot be made again, so it is left as it is.
+    Unread { pins_socket: bool },
 }

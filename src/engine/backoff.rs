@@ -27,25 +27,25 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// The wait that follows `earlier` waits.
-    pub fn delay(&self, earlier: u64) -> Duration {
+    /// The wait that follows `earlier` waits. `random` is uniform between 0 and 1.
+    pub(crate) fn delay(&self, earlier: u64, random: f64) -> Duration {
         // Capping the factor keeps a zero delay from meeting infinity.
         let factor = self.multiplier.powf(earlier as f64).min(f64::MAX);
         let nominal = scale(self.initial_delay, factor).min(self.max_delay);
         match self.jitter {
-            Jitter::Equal => uniform(nominal / 2, nominal),
-            Jitter::Full => uniform(Duration::ZERO, nominal),
+            Jitter::Equal => uniform(nominal / 2, nominal, random),
+            Jitter::Full => uniform(Duration::ZERO, nominal, random),
             Jitter::None => nominal,
         }
     }
 
     /// A wait of at least `hint`, spread upward but not past `cap`.
-    pub fn spread(&self, hint: Duration, cap: Duration) -> Duration {
+    pub(crate) fn spread(&self, hint: Duration, cap: Duration, random: f64) -> Duration {
         if self.jitter == Jitter::None {
             return hint;
         }
         let room = (hint / 2).max(Duration::from_secs(1));
-        uniform(hint, hint.saturating_add(room).min(cap))
+        uniform(hint, hint.saturating_add(room).min(cap), random)
     }
 }
 
@@ -53,9 +53,9 @@ fn scale(duration: Duration, factor: f64) -> Duration {
     Duration::try_from_secs_f64(duration.as_secs_f64() * factor).unwrap_or(Duration::MAX)
 }
 
-fn uniform(low: Duration, high: Duration) -> Duration {
+fn uniform(low: Duration, high: Duration, random: f64) -> Duration {
     let span = high.saturating_sub(low);
-    low + scale(span, fastrand::f64()).min(span)
+    low + scale(span, random).min(span)
 }
 
 /// A policy's waits, one for each retry. Made by [`RetryPolicy::backoff`](crate::RetryPolicy::backoff).
@@ -81,7 +81,7 @@ impl Iterator for Backoff {
     }
 
     fn nth(&mut self, n: usize) -> Option<Duration> {
-        self.remaining.nth(n).map(|earlier| self.schedule.delay(earlier))
+        self.remaining.nth(n).map(|earlier| self.schedule.delay(earlier, fastrand::f64()))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

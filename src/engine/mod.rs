@@ -3,15 +3,17 @@
 
 mod backoff;
 mod budget;
-mod pacing;
+mod failure;
+mod limits;
 mod progress;
 mod report;
 
 pub use backoff::{Backoff, Jitter};
-pub use pacing::TimeoutError;
+pub use limits::TimeoutError;
 pub use report::{Report, StopReason};
 
 pub(crate) use backoff::Schedule;
 pub(crate) use budget::{Budget, BudgetLimits, OriginKey, Strain};
-pub(crate) use pacing::Pacing;
-pub(crate) use progress::{Failure, Progress, Step};
+pub(crate) use failure::{Failure, Safety};
+pub(crate) use limits::Limits;
+pub(crate) use progress::{Progress, Step, Turn};

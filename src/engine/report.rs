@@ -29,6 +29,11 @@ impl Report {
         self.stop_reason
     }
 
+    /// Whether the call retried or gave up.
+    pub(crate) fn is_eventful(&self) -> bool {
+        self.attempts > 1 || self.stop_reason.gave_up()
+    }
+
     /// A loop that made one attempt has less to say than the loop inside it.
     pub(crate) fn or_inner(self, inner: Option<Self>) -> Self {
         inner.filter(|_| self.attempts == 1).unwrap_or(self)
@@ -96,8 +101,17 @@ impl StopReason {
         }
     }
 
+    /// The reason for an outcome that is not a transient failure.
+    pub(crate) fn of_final_outcome(is_success: bool) -> Self {
+        if is_success { Self::Success } else { Self::Permanent }
+    }
+
+    /// The reason when the next attempt could not be prepared.
+    pub(crate) fn of_unready(body_lost: bool) -> Self {
+        if body_lost { Self::BodyNotReplayable } else { Self::Permanent }
+    }
+
     /// Whether the call ended on a failure that was transient.
-    #[inline]
     pub(crate) fn gave_up(self) -> bool {
         !matches!(self, Self::Success | Self::Permanent | Self::NoMiddleware)
     }

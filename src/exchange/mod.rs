@@ -1,243 +1,136 @@
 //! One HTTP request to one service, as an operation for the loop. The layer and the middleware
 //! share it, and differ only in their request and response types.
 
-mod error;
 mod redirect;
 mod request;
 mod response;
-mod transport;
+mod service_error;
 
-use std::mem;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tower::Service;
 
 pub use request::ResendCount;
+pub use service_error::ServiceError;
 
-pub(crate) use error::ServiceError;
+pub(crate) use redirect::Watched;
 #[cfg(feature = "reqwest")]
-pub(crate) use request::{BodyFactory, Receipt, ReqwestCopy};
+pub(crate) use request::{BodyFactory, ReqwestCopy};
 pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
 #[cfg(feature = "reqwest")]
-pub(crate) use response::{Head, KeptResponse};
+pub(crate) use response::Head;
+pub(crate) use response::Reply;
 
-use crate::body::Drain;
-use crate::driver::{Attempts, Call, Ending, Holding, Operation, Restart};
-use crate::engine::{Report, TimeoutError};
-use crate::policy::RetryPolicy;
-use crate::rules::{Attempt, Outcome};
+use crate::body::ReadAhead;
+use crate::driver::{Attempts, Call, Evidence, Kept, Operation};
+use crate::engine::{Report, Safety, TimeoutError};
+use crate::rules::{Attempt, Outcome, Target};
 use redirect::RedirectWatch;
-use response::Reply;
-#[cfg(feature = "reqwest")]
-pub(crate) use transport::Chain;
-use transport::Transport;
 
-/// `K` and `B` are the response's [`Reply::Kept`] and [`Reply::Body`].
-pub struct Exchange<S, R, K, B, E> {
+pub(crate) struct Exchange<S, C> {
     service: S,
-    request: R,
+    copy: C,
     /// Present for a request that is not safe to repeat.
     watch: Option<RedirectWatch>,
-    aside: Aside<K, B, E>,
 }
 
-#[cfg(feature = "reqwest")]
-pub(crate) type ReqwestExchange<S, E> = Exchange<S, ReqwestCopy, KeptResponse, reqwest::Body, E>;
+/// The future of a whole call. `F` is the service's future, `T` its outcome and `B` the body of its
+/// response.
+pub(crate) type Exchanging<S, C, F, T, B> = Attempts<Exchange<S, C>, Watched<F>, T, B>;
 
-enum Aside<K, B, E> {
-    Nothing,
-    Draining(Drain<B>),
-    Response(Box<K>),
-    Error(E),
-}
-
-impl<S, R: RequestCopy, K, B, E> Exchange<S, R, K, B, E> {
-    #[cfg(feature = "reqwest")]
-    #[inline(always)]
-    pub(crate) fn new(service: S, repeatable: bool, copy: R) -> Self {
-        let watch = (!repeatable).then(RedirectWatch::new);
-        Self { service, request: copy, watch, aside: Aside::Nothing }
-    }
-
-    /// Sends `first` on `service`, which must be ready. Retries use a clone, made ready each time.
-    #[inline(always)]
-    pub(crate) fn begin(
-        service: &mut S,
-        policy: RetryPolicy,
-        repeatable: bool,
-        first: R::Request,
-        copy: R,
-    ) -> Attempts<Self, S::Future>
-    where
-        S: Service<R::Request> + Clone,
-    {
-        // The exchange is large, so it is put together last, where it will stay.
-        let (call, mut watch) = (Call::new(policy), (!repeatable).then(RedirectWatch::new));
-        let attempt = send_watched::<R, _>(&mut watch, first, |request| service.call(request));
-        let service = service.clone();
-        Attempts::new(Self { service, request: copy, watch, aside: Aside::Nothing }, call, attempt)
-    }
-
-    #[inline(always)]
-    pub(crate) fn send<A>(
-        &mut self,
-        request: R::Request,
-        call: impl FnOnce(&mut S, R::Request) -> A,
-    ) -> A {
-        send_watched::<R, _>(&mut self.watch, request, |request| call(&mut self.service, request))
-    }
-
-    pub(crate) fn next_request(&mut self, resend_count: u32) -> R::Request {
-        self.watch = self.watch.take().map(|_| RedirectWatch::new());
-        self.request.rebuild(resend_count)
-    }
-}
-
-#[inline(always)]
-fn send_watched<R: RequestCopy, A>(
-    watch: &mut Option<RedirectWatch>,
-    mut request: R::Request,
-    call: impl FnOnce(R::Request) -> A,
-) -> A {
-    if let Some(watch) = watch {
-        R::plant_witness(&mut request, watch);
-    }
-    let attempt = call(request);
-    if let Some(watch) = watch {
-        watch.arm();
-    }
-    attempt
-}
-
-impl<S, R, K, B, E> Restart for Exchange<S, R, K, B, E>
+/// Sets a call up, and sends `request` on `service`, which must be ready. Retries are rebuilt from
+/// `copy`, and use a clone of the service that is made ready each time.
+pub(crate) fn begin<S, C, T, B>(
+    service: &mut S,
+    call: Call,
+    request: C::Request,
+    copy: C,
+) -> Exchanging<S, C, S::Future, T, B>
 where
-    Self: Operation<Raw = Result<S::Response, S::Error>>,
-    S: Service<R::Request>,
-    R: RequestCopy,
+    S: Service<C::Request> + Clone,
+    C: RequestCopy,
 {
-    type Attempt = S::Future;
-
-    fn start(&mut self, resend_count: u32) -> S::Future {
-        let request = self.next_request(resend_count);
-        self.send(request, S::call)
-    }
+    let watch = (call.safety == Safety::Once).then(RedirectWatch::new);
+    let first = send::<S, C>(service, request, watch.clone());
+    Attempts::new(Exchange { service: service.clone(), copy, watch }, call, Some(first))
 }
 
-impl<S, R, K, B, E> Operation for Exchange<S, R, K, B, E>
-where
-    S: Transport<R::Request, Response: Reply<Kept = K, Body = B>, Error: Into<E>>,
-    R: RequestCopy<Error: Into<E>>,
-    B: http_body::Body,
-    E: ServiceError,
-{
-    type Raw = Result<S::Response, S::Error>;
-    type Outcome = Result<S::Response, E>;
-    type Output = Self::Outcome;
+/// The outcome for the caller. A response carries the report if the call retried or gave up.
+pub(crate) fn finish<R: Reply, E>((mut outcome, report): (Result<R, E>, Report)) -> Result<R, E> {
+    if let (true, Ok(response)) = (report.is_eventful(), &mut outcome) {
+        let inner = response.extensions().get().copied();
+        response.extensions_mut().insert(report.or_inner(inner));
+    }
+    outcome
+}
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Outcome>> {
+fn send<S: Service<C::Request>, C: RequestCopy>(
+    service: &mut S,
+    mut request: C::Request,
+    watch: Option<RedirectWatch>,
+) -> Watched<S::Future> {
+    if let Some(watch) = &watch {
+        C::plant_witness(&mut request, watch);
+    }
+    Watched::new(service.call(request), watch)
+}
+
+impl<S, C> Operation for Exchange<S, C>
+where
+    S: Service<C::Request, Response: Reply, Error: Into<C::Error>>,
+    C: RequestCopy,
+{
+    type Attempt = Watched<S::Future>;
+    type Value = S::Response;
+    type Error = C::Error;
+    type Body = <S::Response as Reply>::Body;
+
+    fn target(&self) -> Option<Target<'_>> {
+        Some(self.copy.target())
+    }
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), C::Error>> {
         // The body comes first, so that no permit is held while it is made.
-        ready!(self.request.poll_body(cx)).map_err(|error| Err(error.into()))?;
-        self.service.poll_ready(cx).map_err(|error| Err(error.into()))
+        ready!(self.copy.poll_body(cx))?;
+        self.service.poll_ready(cx).map_err(Into::into)
     }
 
-    #[inline]
-    fn poll_attempt(
-        &mut self,
-        attempt: Pin<&mut impl Future<Output = Self::Raw>>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Self::Outcome> {
-        let polled = match &self.watch {
-            None => attempt.poll(cx),
-            Some(watch) => watch.poll(attempt, cx),
-        };
-        polled.map_err(Into::into)
+    fn start(&mut self, resend_count: u32) -> Self::Attempt {
+        self.watch = self.watch.take().map(|_| RedirectWatch::new());
+        send::<S, C>(&mut self.service, self.copy.rebuild(resend_count), self.watch.clone())
     }
 
-    fn timed_out(&self, error: TimeoutError) -> Self::Outcome {
-        Err(self.request.timeout_error(error).into())
+    fn own_error(&self, error: TimeoutError) -> C::Error {
+        self.copy.own_error(error)
     }
 
-    #[inline]
-    fn inspect<'a>(&'a self, outcome: &'a Self::Outcome, number: u32) -> Option<Attempt<'a>> {
-        let outcome = match outcome {
+    fn describe<'a>(&self, outcome: &'a Result<S::Response, C::Error>) -> Option<Outcome<'a>> {
+        Some(match outcome {
             Ok(response) => response.outcome(),
             Err(error) => Outcome::Error(Some(error.as_error())),
-        };
-        Some(Attempt::new(number, Some(self.request.target()), outcome))
+        })
     }
 
-    fn inner_report(&self, outcome: &Self::Outcome) -> Option<Report> {
-        outcome.as_ref().ok()?.extensions().get().copied()
-    }
-
-    #[inline]
-    fn is_write(&self) -> bool {
-        self.watch.is_some()
-    }
-
-    fn was_redirected(&self, outcome: &Self::Outcome) -> bool {
-        self.watch.as_ref().is_some_and(RedirectWatch::may_have_redirected)
-            || outcome
-                .as_ref()
-                .is_ok_and(|response| response.came_from_elsewhere(self.request.target()))
-    }
-
-    fn is_replayable(&self) -> bool {
-        self.request.is_replayable()
-    }
-
-    fn reclaim(&mut self) -> bool {
-        self.request.reclaim()
-    }
-
-    fn set_aside(&mut self, outcome: Self::Outcome, keep: bool) {
-        self.aside = match outcome {
-            Ok(response) if keep => Aside::Response(Box::new(response.keep())),
-            Ok(response) => {
-                Drain::new(response.into_body()).map_or(Aside::Nothing, Aside::Draining)
-            }
-            Err(error) if keep => Aside::Error(error),
-            Err(_) => Aside::Nothing,
-        };
-    }
-
-    fn poll_aside(&mut self, cx: &mut Context<'_>) -> Holding {
-        match &mut self.aside {
-            Aside::Response(kept) => return S::Response::poll_kept(kept, cx),
-            Aside::Draining(drain) => {
-                if drain.poll(cx).is_ready() {
-                    self.release();
-                }
-            }
-            Aside::Nothing | Aside::Error(_) => {}
-        }
-        Holding::Memory
-    }
-
-    fn take_back(&mut self) -> Option<Self::Outcome> {
-        match mem::replace(&mut self.aside, Aside::Nothing) {
-            Aside::Response(kept) => Some(Ok(Reply::restore(*kept))),
-            Aside::Error(error) => Some(Err(error)),
-            Aside::Nothing | Aside::Draining(_) => None,
+    fn evidence(&self, outcome: &Result<S::Response, C::Error>, attempt: &Attempt<'_>) -> Evidence {
+        let response = outcome.as_ref().ok();
+        let redirected = self.watch.as_ref().is_some_and(RedirectWatch::may_have_redirected)
+            || response.is_some_and(|response| response.came_from_elsewhere(self.copy.target()));
+        Evidence {
+            refused: attempt.cause().is_unprocessed() && !redirected,
+            body_lost: !self.copy.is_replayable(),
+            inner_report: response.and_then(|response| response.extensions().get().copied()),
         }
     }
 
-    fn release(&mut self) {
-        self.aside = Aside::Nothing;
+    fn reclaim_body(&mut self) -> bool {
+        self.copy.reclaim_body()
     }
 
-    #[inline]
-    fn finish(&mut self, mut outcome: Self::Outcome, ending: Ending<'_>) -> Self::Outcome {
-        self.request.conclude(ending);
-        if let (true, Ok(response)) = (ending.is_eventful(), &mut outcome) {
-            attach_report(response.extensions_mut(), ending);
-        }
-        outcome
+    fn keep(&self, response: S::Response) -> (S::Response, Kept<Self::Body>) {
+        response.keep()
     }
-}
 
-#[cold]
-fn attach_report(extensions: &mut http::Extensions, ending: Ending<'_>) {
-    extensions.insert(ending.report().or_inner(extensions.get().copied()));
+    fn discard(&mut self, outcome: Result<S::Response, C::Error>) -> Option<ReadAhead<Self::Body>> {
+        ReadAhead::draining(outcome.ok()?.into_body())
+    }
 }

@@ -21,9 +21,19 @@ use tokio::task::coop::unconstrained;
 use tokio::task::try_id;
 
 /// Watches one attempt.
-pub struct RedirectWatch {
+#[derive(Clone)]
+pub(crate) struct RedirectWatch {
     signs: Arc<Signs>,
-    trusts_witness: bool,
+}
+
+pin_project_lite::pin_project! {
+    /// An attempt, under its watch if it has one.
+    pub(crate) struct Watched<F> {
+        #[pin]
+        attempt: F,
+        watch: Option<RedirectWatch>,
+        trusts_witness: bool,
+    }
 }
 
 struct Signs {
@@ -42,7 +52,7 @@ impl RedirectWatch {
             witness_dropped: AtomicBool::new(false),
             redirected: AtomicBool::new(false),
         };
-        Self { signs: Arc::new(signs), trusts_witness: false }
+        Self { signs: Arc::new(signs) }
     }
 
     /// The bytes of `part`, which report when their last copy is dropped.
@@ -66,18 +76,28 @@ impl RedirectWatch {
         bytes::Bytes::from_owner(Witness(part, bytes, Arc::clone(&self.signs)))
     }
 
-    /// A witness that did not outlive the service's `call` says nothing about what follows.
-    pub(super) fn arm(&mut self) {
-        self.trusts_witness = !self.signs.witness_dropped.load(Acquire);
+    pub(super) fn may_have_redirected(&self) -> bool {
+        self.signs.redirected.load(Relaxed)
     }
+}
 
-    pub(super) fn poll<F: Future>(
-        &self,
-        attempt: Pin<&mut F>,
-        cx: &mut Context<'_>,
-    ) -> Poll<F::Output> {
-        let signs = &self.signs;
-        if self.trusts_witness && signs.witness_dropped.load(Acquire) {
+impl<F> Watched<F> {
+    /// A witness that did not outlive the service's `call` says nothing about what follows.
+    pub(super) fn new(attempt: F, watch: Option<RedirectWatch>) -> Self {
+        let trusts_witness =
+            watch.as_ref().is_some_and(|it| !it.signs.witness_dropped.load(Acquire));
+        Self { attempt, watch, trusts_witness }
+    }
+}
+
+impl<F: Future> Future for Watched<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let attempt = this.attempt;
+        let Some(RedirectWatch { signs }) = this.watch else { return attempt.poll(cx) };
+        if *this.trusts_witness && signs.witness_dropped.load(Acquire) {
             signs.redirected.store(true, Relaxed);
         }
         signs.task().clone_from(cx.waker());
@@ -92,10 +112,6 @@ impl RedirectWatch {
         };
         signs.poller.store(0, Relaxed);
         polled
-    }
-
-    pub(super) fn may_have_redirected(&self) -> bool {
-        self.signs.redirected.load(Relaxed)
     }
 }
 

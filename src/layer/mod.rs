@@ -1,5 +1,6 @@
 //! The way in for tower services.
 
+pub mod future;
 mod streaming;
 
 use std::fmt;
@@ -11,10 +12,10 @@ use tower::{BoxError, Layer, Service};
 
 pub use streaming::{StreamingRetry, StreamingRetryLayer};
 
-use crate::driver::Attempts;
-use crate::exchange::{Cloned, Exchange, HttpCopy};
+use crate::driver::Call;
+use crate::exchange::{self, Cloned, HttpCopy};
 #[cfg(feature = "reqwest")]
-use crate::exchange::{ReqwestCopy, ReqwestExchange, ServiceError};
+use crate::exchange::{ReqwestCopy, ServiceError};
 use crate::policy::RetryPolicy;
 
 /// A tower [`Layer`] that retries transient failures.
@@ -79,7 +80,30 @@ pub struct Retry<S> {
     policy: RetryPolicy,
 }
 
-/// `Clone`, with a message that says what to do without it.
+impl<S> Retry<S> {
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    /// The inner service.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// Unwraps the inner service.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
+
+    fn call_for<B>(&self, request: &Request<B>) -> Call {
+        let policy = self.policy.overridden_by(request.extensions().get());
+        let safety = policy.safety(request.method(), request.headers(), request.extensions());
+        Call::new(policy, safety)
+    }
+}
+
+/// `Clone`, with a compiler message that says what to do for a body without it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be cloned for a retry",
     note = "use `RetryLayer::new(policy).streaming()`, which records the body as it is sent"
@@ -88,9 +112,6 @@ pub trait CloneBody: Clone {}
 
 #[diagnostic::do_not_recommend]
 impl<B: Clone> CloneBody for B {}
-
-type HttpFuture<S, Copy, ResBody, Attempt> =
-    Attempts<Exchange<S, HttpCopy<Copy>, Response<ResBody>, ResBody, BoxError>, Attempt>;
 
 impl<S, B, ResBody> Service<Request<B>> for Retry<S>
 where
@@ -101,20 +122,16 @@ where
 {
     type Response = Response<ResBody>;
     type Error = BoxError;
-    type Future = HttpFuture<S, Cloned<B>, ResBody, S::Future>;
+    type Future = future::RetryFuture<S, S::Future, B, ResBody>;
 
-    #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         self.inner.poll_ready(cx).map_err(Into::into)
     }
 
-    #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let policy = self.policy.overridden_by(request.extensions().get());
-        let repeatable =
-            policy.may_repeat(request.method(), request.headers(), request.extensions());
+        let call = self.call_for(&request);
         let copy = HttpCopy::new(&request, Cloned(request.body().clone()));
-        Exchange::begin(&mut self.inner, policy, repeatable, request, copy)
+        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy) }
     }
 }
 
@@ -126,20 +143,19 @@ where
 {
     type Response = reqwest::Response;
     type Error = S::Error;
-    type Future = Attempts<ReqwestExchange<S, S::Error>, S::Future>;
+    type Future = future::ReqwestRetryFuture<S, S::Future, S::Error>;
 
-    #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
     }
 
-    #[inline]
     fn call(&mut self, mut request: reqwest::Request) -> Self::Future {
         // reqwest keeps a request's own extensions private.
         let extensions = http::Extensions::new();
-        let repeatable = self.policy.may_repeat(request.method(), request.headers(), &extensions);
-        let copy = ReqwestCopy::new(&mut request, &extensions, &self.policy);
-        Exchange::begin(&mut self.inner, self.policy.clone(), repeatable, request, copy)
+        let safety = self.policy.safety(request.method(), request.headers(), &extensions);
+        let call = Call::new(self.policy.clone(), safety);
+        let copy = ReqwestCopy::new(&mut request, None, &self.policy);
+        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy) }
     }
 }
 

@@ -7,9 +7,9 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Layer, Service};
 
-use super::{HttpFuture, Retry, RetryLayer};
+use super::{Retry, RetryLayer, future};
 use crate::body::{Recorder, ReplayBody};
-use crate::exchange::{Exchange, HttpCopy};
+use crate::exchange::{self, HttpCopy};
 
 /// The layer that [`RetryLayer::streaming`] makes.
 #[derive(Clone, Debug)]
@@ -27,6 +27,23 @@ impl<S: Clone> Layer<S> for StreamingRetryLayer {
 #[derive(Clone)]
 pub struct StreamingRetry<S>(Retry<S>);
 
+impl<S> StreamingRetry<S> {
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.0.inner
+    }
+
+    /// The inner service.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.0.inner
+    }
+
+    /// Unwraps the inner service.
+    pub fn into_inner(self) -> S {
+        self.0.inner
+    }
+}
+
 impl<S, B, ResBody> Service<Request<B>> for StreamingRetry<S>
 where
     S: Service<Request<ReplayBody<B>>, Response = Response<ResBody>> + Clone,
@@ -36,21 +53,19 @@ where
 {
     type Response = Response<ResBody>;
     type Error = BoxError;
-    type Future = HttpFuture<S, Recorder<B>, ResBody, S::Future>;
+    type Future = future::StreamingRetryFuture<S, S::Future, B, ResBody>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         self.0.inner.poll_ready(cx).map_err(Into::into)
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let policy = self.0.policy.overridden_by(request.extensions().get());
-        let repeatable =
-            policy.may_repeat(request.method(), request.headers(), request.extensions());
+        let call = self.0.call_for(&request);
         let (parts, source) = request.into_parts();
-        let recorder = Recorder::new(source, &parts.headers, policy.max_replay_bytes());
+        let recorder = Recorder::new(source, &parts.headers, call.policy.max_replay_bytes());
         let request = Request::from_parts(parts, recorder.body());
         let copy = HttpCopy::new(&request, recorder);
-        Exchange::begin(&mut self.0.inner, policy, repeatable, request, copy)
+        Self::Future { call: exchange::begin(&mut self.0.inner, call, request, copy) }
     }
 }
 

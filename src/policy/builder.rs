@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use super::validate::validate;
 use super::{ConfigError, RetryPolicy};
-use crate::engine::{BudgetLimits, Jitter, Pacing, Report, Schedule};
+use crate::engine::{BudgetLimits, Jitter, Limits, Report, Schedule};
 use crate::rules::{Attempt, Decision};
 
 const MAX_RETRIES: u32 = 5;
@@ -208,11 +208,11 @@ impl RetryPolicyBuilder {
         Ok(RetryPolicy::from_valid(self))
     }
 
-    pub(super) fn pacing(&self) -> Pacing {
+    pub(super) fn limits(&self) -> Limits {
         let max_delay =
             self.max_delay.unwrap_or(MAX_DELAY.max(self.initial_delay.unwrap_or_default()));
         let initial_delay = self.initial_delay.unwrap_or(INITIAL_DELAY.min(max_delay));
-        Pacing {
+        Limits {
             schedule: Schedule {
                 initial_delay,
                 multiplier: self.multiplier,
@@ -227,8 +227,8 @@ impl RetryPolicyBuilder {
     }
 
     pub(super) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Pacing { schedule, max_retries, max_retry_after, attempt_timeout, deadline } =
-            self.pacing();
+        let Limits { schedule, max_retries, max_retry_after, attempt_timeout, deadline } =
+            self.limits();
         f.debug_struct(name)
             .field("max_retries", &max_retries)
             .field("initial_delay", &schedule.initial_delay)

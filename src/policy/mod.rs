@@ -15,7 +15,7 @@ use http::{Extensions, HeaderMap, Method};
 pub use builder::RetryPolicyBuilder;
 pub use validate::ConfigError;
 
-use crate::engine::{Backoff, Budget, Pacing, Report};
+use crate::engine::{Backoff, Budget, Limits, Report, Safety};
 use crate::rules::{Attempt, Cause, Decision, is_idempotent};
 
 /// What to retry, how long to wait, and when to stop.
@@ -41,13 +41,13 @@ pub struct RetryPolicy(Arc<Shared>);
 #[derive(Clone)]
 struct Shared {
     settings: RetryPolicyBuilder,
-    pacing: Pacing,
+    limits: Limits,
     budget: Option<Arc<Budget>>,
     reconnecting: bool,
 }
 
 /// The policy's opinion of an attempt, before any limit is applied.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Verdict {
     /// A success, or a failure that would only happen again.
     Final,
@@ -85,44 +85,48 @@ impl RetryPolicy {
     /// # Ok::<_, http_backoff::ConfigError>(())
     /// ```
     pub fn backoff(&self) -> Backoff {
-        Backoff::new(self.0.pacing.schedule, self.0.pacing.max_retries)
+        Backoff::new(self.0.limits.schedule, self.0.limits.max_retries)
     }
 
     fn from_valid(settings: RetryPolicyBuilder) -> Self {
         let budget = (!settings.no_budget).then(|| Arc::new(Budget::new(settings.budget)));
-        Self(Arc::new(Shared { pacing: settings.pacing(), settings, budget, reconnecting: false }))
+        Self(Arc::new(Shared { limits: settings.limits(), settings, budget, reconnecting: false }))
     }
 
-    #[inline]
-    pub(crate) fn pacing(&self) -> &Pacing {
-        &self.0.pacing
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.0.limits
     }
 
-    #[inline]
     pub(crate) fn budget(&self) -> Option<&Arc<Budget>> {
         self.0.budget.as_ref()
     }
 
-    #[inline]
-    pub(crate) fn may_repeat(
+    pub(crate) fn is_tracking_origins(&self) -> bool {
+        self.budget().is_some_and(|budget| !budget.all_healthy())
+    }
+
+    pub(crate) fn safety(
         &self,
         method: &Method,
         headers: &HeaderMap,
         extensions: &Extensions,
-    ) -> bool {
-        is_idempotent(method, headers, extensions) || self.0.settings.retry_non_idempotent
+    ) -> Safety {
+        let trusts_all = self.0.settings.retry_non_idempotent;
+        if is_idempotent(method, headers, extensions) || trusts_all {
+            Safety::Repeatable
+        } else {
+            Safety::Once
+        }
     }
 
-    #[inline]
     pub(crate) fn max_replay_bytes(&self) -> usize {
-        if self.0.pacing.max_retries == 0 { 0 } else { self.0.settings.max_replay_bytes }
+        if self.0.limits.max_retries == 0 { 0 } else { self.0.settings.max_replay_bytes }
     }
 
     pub(crate) fn is_reconnecting(&self) -> bool {
         self.0.reconnecting
     }
 
-    #[inline]
     pub(crate) fn verdict(&self, attempt: &Attempt<'_>) -> Verdict {
         let decision =
             self.0.settings.rule.as_ref().map_or(Decision::Default, |rule| rule(attempt));
@@ -135,7 +139,6 @@ impl RetryPolicy {
         }
     }
 
-    #[inline]
     fn is_transient(&self, cause: Cause) -> bool {
         let settings = &self.0.settings;
         match cause {

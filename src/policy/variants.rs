@@ -8,7 +8,6 @@ use super::{RetryPolicy, Shared};
 impl RetryPolicy {
     /// The policy for a request on this policy's client. A request's own policy still draws on the
     /// client's budget, or a new policy for each request would escape it.
-    #[inline]
     pub(crate) fn overridden_by(&self, own: Option<&Self>) -> Self {
         match own {
             None => self.clone(),
@@ -20,15 +19,15 @@ impl RetryPolicy {
     pub(crate) fn for_reconnecting(&self) -> Self {
         self.changed(|policy| {
             policy.reconnecting = true;
-            policy.pacing.max_retries = policy.settings.max_retries.map_or(u64::MAX, u64::from);
-            policy.pacing.max_retry_after =
+            policy.limits.max_retries = policy.settings.max_retries.map_or(u64::MAX, u64::from);
+            policy.limits.max_retry_after =
                 policy.settings.max_retry_after.unwrap_or(Duration::MAX);
         })
     }
 
     #[cfg(feature = "reqwest")]
     pub(crate) fn without_retries(&self) -> Self {
-        self.changed(|policy| policy.pacing.max_retries = 0)
+        self.changed(|policy| policy.limits.max_retries = 0)
     }
 
     /// Splits the policy between the loop that resumes a download and each request that it sends.
@@ -36,13 +35,13 @@ impl RetryPolicy {
     #[cfg(feature = "reqwest")]
     pub(crate) fn for_resuming(&self) -> (Self, Self) {
         let resuming = self.changed(|policy| {
-            (policy.pacing.attempt_timeout, policy.pacing.deadline) = (None, None)
+            (policy.limits.attempt_timeout, policy.limits.deadline) = (None, None)
         });
-        let requesting = self.changed(|Shared { settings, pacing, .. }| {
+        let requesting = self.changed(|Shared { settings, limits, .. }| {
             (settings.rule, settings.on_give_up) = (None, None);
-            pacing.max_retries = 0;
-            pacing.attempt_timeout =
-                pacing.attempt_timeout.into_iter().chain(pacing.deadline.take()).min();
+            limits.max_retries = 0;
+            limits.attempt_timeout =
+                limits.attempt_timeout.into_iter().chain(limits.deadline.take()).min();
         });
         (resuming, requesting)
     }

@@ -10,7 +10,7 @@ use super::marked::Mark;
 use super::{AnyError, Cause, Target, error_chain, retry_after};
 
 #[derive(Clone, Copy)]
-pub enum Outcome<'a> {
+pub(crate) enum Outcome<'a> {
     Response(StatusCode, &'a HeaderMap),
     /// `None` for an error that is only text.
     Error(Option<AnyError<'a>>),
@@ -28,7 +28,6 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    #[inline]
     pub(crate) fn new(number: u32, target: Option<Target<'a>>, outcome: Outcome<'a>) -> Self {
         let cause = match outcome {
             Outcome::Response(status, _) => Cause::Status(status),
@@ -63,7 +62,6 @@ impl<'a> Attempt<'a> {
     }
 
     /// What the attempt came to.
-    #[inline]
     pub fn cause(&self) -> Cause {
         self.cause
     }
@@ -77,7 +75,6 @@ impl<'a> Attempt<'a> {
     }
 
     /// The response's headers, if there was a response.
-    #[inline]
     pub fn headers(&self) -> Option<&'a HeaderMap> {
         match self.outcome {
             Outcome::Response(_, headers) => Some(headers),

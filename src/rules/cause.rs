@@ -54,7 +54,6 @@ impl Cause {
     }
 
     /// Whether another attempt may go better, by the default rules.
-    #[inline]
     pub fn is_transient(self) -> bool {
         match self {
             Self::Status(status) => match status.as_u16() {
@@ -70,7 +69,6 @@ impl Cause {
 
     /// Whether the server cannot have acted on the request. After a redirect this speaks only for
     /// the last hop.
-    #[inline]
     pub fn is_unprocessed(self) -> bool {
         match self {
             Self::Status(status) => matches!(status.as_u16(), 425 | 429),
@@ -95,7 +93,6 @@ impl Cause {
         }
     }
 
-    #[inline]
     pub(crate) fn is_success(self) -> bool {
         matches!(self, Self::Status(status) if status.as_u16() < 400)
     }

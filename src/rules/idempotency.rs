@@ -15,7 +15,6 @@ static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Idempotent;
 
-#[inline]
 pub(crate) fn is_idempotent(method: &Method, headers: &HeaderMap, extensions: &Extensions) -> bool {
     method.is_idempotent()
         || extensions.get::<Idempotent>().is_some()

@@ -32,7 +32,7 @@ pub(crate) struct Remainder {
 
 impl Remainder {
     /// All of a first response's body, if it can be resumed safely.
-    pub fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+    pub(crate) fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
         // reqwest removes the length when it decompresses, and leaves no other trace. Offsets into
         // decompressed bytes mean nothing to the server.
         content_length(headers)?;
@@ -43,23 +43,23 @@ impl Remainder {
         })
     }
 
-    pub fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.span.end - self.span.start
     }
 
-    pub fn has_entity_tag(&self) -> bool {
+    pub(crate) fn has_entity_tag(&self) -> bool {
         self.validator.0 == ETAG
     }
 
     /// Counts bytes as delivered, and says how many of them were owed.
-    pub fn advance(&mut self, bytes: usize) -> usize {
+    pub(crate) fn advance(&mut self, bytes: usize) -> usize {
         let owed = usize::try_from(self.len()).map_or(bytes, |len| len.min(bytes));
         self.span.start += owed as u64;
         owed
     }
 
     /// Makes a request ask for these bytes.
-    pub fn request(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
+    pub(crate) fn request(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
         let Span { start, end, total } = self.span;
         let range = if total == Some(end) {
             format!("bytes={start}-")
@@ -75,7 +75,11 @@ impl Remainder {
     }
 
     /// How many bytes of a reply to skip before the ones owed, or why it has none of them.
-    pub fn locate(&self, status: StatusCode, headers: &HeaderMap) -> Result<u64, &'static str> {
+    pub(crate) fn locate(
+        &self,
+        status: StatusCode,
+        headers: &HeaderMap,
+    ) -> Result<u64, &'static str> {
         if !matches!(status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
             return Err("the server did not send the rest");
         }

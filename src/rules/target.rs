@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use http::{Method, Uri};
 
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub(crate) method: &'a Method,
     pub(crate) address: Address<'a>,
 }
@@ -19,7 +19,7 @@ pub(crate) enum Address<'a> {
 }
 
 impl<'a> Address<'a> {
-    pub fn to_uri(self) -> Option<Uri> {
+    pub(crate) fn to_uri(self) -> Option<Uri> {
         match self {
             Self::Uri(uri) => Some(uri.clone()),
             #[cfg(feature = "reqwest")]
@@ -27,7 +27,7 @@ impl<'a> Address<'a> {
         }
     }
 
-    pub fn scheme(self) -> Option<&'a str> {
+    pub(crate) fn scheme(self) -> Option<&'a str> {
         match self {
             Self::Uri(uri) => uri.scheme_str(),
             #[cfg(feature = "reqwest")]
@@ -35,7 +35,7 @@ impl<'a> Address<'a> {
         }
     }
 
-    pub fn host(self) -> Option<&'a str> {
+    pub(crate) fn host(self) -> Option<&'a str> {
         match self {
             Self::Uri(uri) => uri.host(),
             #[cfg(feature = "reqwest")]
@@ -43,7 +43,7 @@ impl<'a> Address<'a> {
         }
     }
 
-    pub fn port(self) -> Option<u16> {
+    pub(crate) fn port(self) -> Option<u16> {
         let explicit = match self {
             Self::Uri(uri) => uri.port_u16(),
             #[cfg(feature = "reqwest")]

@@ -16,9 +16,10 @@ const SHORTEST_SILENCE: Duration = Duration::from_millis(10);
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 
 /// What a failure says about the load on the origin.
-#[derive(Clone, Copy, Eq, PartialEq)]
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
 pub(crate) enum Strain {
     /// It was turned away, which cost the server little.
+    #[default]
     Light,
     /// A gateway answered that the server behind it timed out.
     Slow,
@@ -45,45 +46,45 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    pub fn new(now: Instant) -> Self {
+    pub(super) fn new(now: Instant) -> Self {
         Self { spent: 0, calls: 0, pinned: 0, last_traffic: now }
     }
 
-    pub fn is_idle(&self) -> bool {
+    pub(super) fn is_idle(&self) -> bool {
         self.calls == 0
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.spent == 0
     }
 
-    pub fn silence(&self, now: Instant) -> Duration {
+    pub(super) fn silence(&self, now: Instant) -> Duration {
         now.saturating_duration_since(self.last_traffic)
     }
 
-    pub fn touch(&mut self, now: Instant) {
+    pub(super) fn touch(&mut self, now: Instant) {
         self.last_traffic = now;
     }
 
     /// A retry that gets a prompt answer earns back its whole cost, so a backlog clears quickly
     /// once the origin is well.
-    pub fn earn(&mut self, refund: Option<Strain>, now: Instant) {
+    pub(super) fn earn(&mut self, refund: Option<Strain>, now: Instant) {
         let earned = refund.map_or(0, Strain::cost).max(EARNED_BY_ANSWER);
         self.spent = self.spent.saturating_sub(earned);
         self.touch(now);
     }
 
-    pub fn admit(&mut self, limits: &BudgetLimits) -> bool {
+    pub(super) fn admit(&mut self, limits: &BudgetLimits) -> bool {
         let has_room = self.calls < limits.max_waiting_calls;
         self.calls += u32::from(has_room);
         has_room
     }
 
-    pub fn dismiss(&mut self) {
+    pub(super) fn dismiss(&mut self) {
         self.calls -= 1;
     }
 
-    pub fn count_pin(&mut self, pinning: bool, limits: &BudgetLimits) -> bool {
+    pub(super) fn count_pin(&mut self, pinning: bool, limits: &BudgetLimits) -> bool {
         if !pinning {
             self.pinned -= 1;
             return true;
@@ -95,13 +96,13 @@ impl Bucket {
 
     /// After silence there is no response to let go of, so the tokens are left for a call that can
     /// use them sooner.
-    pub fn reserve(&mut self, strain: Strain, limits: &BudgetLimits) -> bool {
+    pub(super) fn reserve(&mut self, strain: Strain, limits: &BudgetLimits) -> bool {
         self.is_alone() || (strain != Strain::Silent && self.spend(strain, limits))
     }
 
     /// First attempts normally show when the origin is back. If there have been none for a while,
     /// as when every worker is waiting, one retry goes free to find out.
-    pub fn withdraw(
+    pub(super) fn withdraw(
         &mut self,
         strain: Strain,
         pace: Duration,

@@ -30,31 +30,30 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub fn new(limits: BudgetLimits) -> Self {
+    pub(crate) fn new(limits: BudgetLimits) -> Self {
         Self { limits, hasher: RandomState::new(), table: OnceLock::new() }
     }
 
-    pub fn key(&self, origin: impl Hash) -> OriginKey {
+    pub(crate) fn key(&self, origin: impl Hash) -> OriginKey {
         OriginKey(self.hasher.hash_one(origin))
     }
 
     /// Whether no origin has an entry, in which case there is nothing to record.
-    #[inline]
-    pub fn all_healthy(&self) -> bool {
+    pub(crate) fn all_healthy(&self) -> bool {
         self.table.get().is_none_or(Table::is_empty)
     }
 
     /// Records an answer that is not a transient failure.
-    pub fn record_answer(&self, origin: OriginKey, refund: Option<Strain>, now: Instant) {
+    pub(crate) fn record_answer(&self, origin: OriginKey, refund: Option<Strain>, now: Instant) {
         self.table(now).update(origin, |bucket| bucket.earn(refund, now));
     }
 
-    pub fn record_failure(&self, origin: OriginKey, now: Instant) {
+    pub(crate) fn record_failure(&self, origin: OriginKey, now: Instant) {
         self.table(now).update(origin, |bucket| bucket.touch(now));
     }
 
     /// Admits a call that wants to retry, unless too many are already waiting on the origin.
-    pub fn enroll(self: &Arc<Self>, origin: OriginKey, now: Instant) -> Option<Claim> {
+    pub(crate) fn enroll(self: &Arc<Self>, origin: OriginKey, now: Instant) -> Option<Claim> {
         let admitted =
             self.table(now).update_or_insert(origin, now, |bucket| bucket.admit(&self.limits));
         admitted.then(|| Claim { budget: Arc::clone(self), origin, pinning: false })
@@ -76,16 +75,16 @@ pub(crate) struct Claim {
 
 impl Claim {
     /// Asks for a retry before the wait, so that the failed response can be let go.
-    pub fn reserve(&self, strain: Strain) -> bool {
+    pub(crate) fn reserve(&self, strain: Strain) -> bool {
         self.ask(|bucket, limits| bucket.reserve(strain, limits))
     }
 
     /// Asks for a retry that would be sent now, by a call whose first wait is `pace`.
-    pub fn withdraw(&self, strain: Strain, pace: Duration, now: Instant) -> bool {
+    pub(crate) fn withdraw(&self, strain: Strain, pace: Duration, now: Instant) -> bool {
         self.ask(|bucket, limits| bucket.withdraw(strain, pace, now, limits))
     }
 
-    pub fn set_pinning(&mut self, pinning: bool) -> bool {
+    pub(crate) fn set_pinning(&mut self, pinning: bool) -> bool {
         if pinning != self.pinning && self.ask(|bucket, limits| bucket.count_pin(pinning, limits)) {
             self.pinning = pinning;
         }

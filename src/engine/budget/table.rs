@@ -39,7 +39,7 @@ struct Entries {
 }
 
 impl Table {
-    pub fn new(now: Instant) -> Self {
+    pub(super) fn new(now: Instant) -> Self {
         Self {
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
             len: AtomicUsize::new(0),
@@ -48,13 +48,16 @@ impl Table {
         }
     }
 
-    #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.len.load(Relaxed) == 0
     }
 
     /// Changes the origin's bucket if it has one.
-    pub fn update<T>(&self, origin: OriginKey, change: impl FnOnce(&mut Bucket) -> T) -> Option<T> {
+    pub(super) fn update<T>(
+        &self,
+        origin: OriginKey,
+        change: impl FnOnce(&mut Bucket) -> T,
+    ) -> Option<T> {
         let shard = self.shard(origin);
         if shard.len.load(Relaxed) == 0 {
             return None;
@@ -62,7 +65,7 @@ impl Table {
         self.locked(shard, |entries| entries.update(origin, change))
     }
 
-    pub fn update_or_insert(
+    pub(super) fn update_or_insert(
         &self,
         origin: OriginKey,
         now: Instant,
@@ -78,7 +81,7 @@ impl Table {
     }
 
     /// Every few seconds, forgets the origins that nobody is calling any more.
-    pub fn expire(&self, now: Instant) {
+    pub(super) fn expire(&self, now: Instant) {
         let second = now.saturating_duration_since(self.created).as_secs();
         let reschedule = |due| (second >= due).then_some(second + SECONDS_BETWEEN_SWEEPS);
         if self.next_sweep.fetch_update(Relaxed, Relaxed, reschedule).is_ok() {

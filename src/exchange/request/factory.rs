@@ -27,7 +27,7 @@ struct Factory {
 
 impl BodyFactory {
     /// Gives `request` its first body now, so that a client without the middleware still sends one.
-    pub async fn attach(
+    pub(crate) async fn attach(
         make: impl Fn() -> Making + Send + Sync + 'static,
         request: &mut Request,
     ) -> io::Result<Self> {
@@ -69,19 +69,19 @@ enum Next {
 }
 
 impl FreshBodies {
-    pub fn new(factory: BodyFactory, first: &mut Request) -> Self {
+    pub(super) fn new(factory: BodyFactory, first: &mut Request) -> Self {
         Self { factory, next: Next::Unmade, current: record_stream(first, 0) }
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(super) fn has_failed(&self) -> bool {
         matches!(self.next, Next::Failed) || self.current.as_ref().is_some_and(Recorder::has_failed)
     }
 
-    pub fn abandon_current(&mut self) -> bool {
+    pub(super) fn abandon_current(&mut self) -> bool {
         self.current.take().is_none_or(|mut current| current.abandon())
     }
 
-    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if matches!(self.next, Next::Unmade) {
             self.next = Next::Making((self.factory.0.make)());
         }
@@ -93,7 +93,7 @@ impl FreshBodies {
         Poll::Ready(Ok(()))
     }
 
-    pub fn fit_next(&mut self, request: &mut Request) {
+    pub(super) fn fit_next(&mut self, request: &mut Request) {
         if let Next::Made(made) = mem::replace(&mut self.next, Next::Unmade) {
             fit(*made, request);
             self.current = record_stream(request, 0);
@@ -103,7 +103,6 @@ impl FreshBodies {
 
 /// Puts a recorder on the body if it is a stream. A body in memory stays as it is, so that reqwest
 /// can still follow a 307 with it.
-#[inline(always)]
 pub(super) fn record_stream(request: &mut Request, cap: usize) -> Option<Recorder<Body>> {
     let source = request.body_mut().take_if(|body| body.as_bytes().is_none())?;
     let recorder = Recorder::new(source, request.headers(), cap);

@@ -19,8 +19,7 @@ const LONG: u8 = 2;
 const TYPICAL_HEADER_BYTES: usize = 56;
 
 impl FlatHeaders {
-    #[inline]
-    pub fn new(headers: &HeaderMap) -> Self {
+    pub(super) fn new(headers: &HeaderMap) -> Self {
         if headers.is_empty() { Self::default() } else { Self::flatten(headers) }
     }
 
@@ -43,7 +42,7 @@ impl FlatHeaders {
         Self { flat, long }
     }
 
-    pub fn to_map(&self) -> HeaderMap {
+    pub(super) fn to_map(&self) -> HeaderMap {
         let shared = Bytes::copy_from_slice(&self.flat);
         let (mut rest, mut long) = (&shared[..], self.long.iter());
         let mut next_header = || {

@@ -1,6 +1,7 @@
 //! The copy of an `http::Request`.
 
 use http::{Extensions, Method, Request, Uri, Version};
+use tower::BoxError;
 
 use super::headers::FlatHeaders;
 use super::{RequestCopy, ResendCount};
@@ -8,7 +9,7 @@ use crate::body::{Recorder, ReplayBody};
 use crate::engine::TimeoutError;
 use crate::rules::{Address, Target};
 
-pub struct HttpCopy<B> {
+pub(crate) struct HttpCopy<B> {
     method: Method,
     uri: Uri,
     version: Version,
@@ -18,7 +19,7 @@ pub struct HttpCopy<B> {
 }
 
 /// Gives each attempt its body.
-pub trait BodyCopy {
+pub(crate) trait BodyCopy {
     type Body;
 
     fn body(&self) -> Self::Body;
@@ -32,7 +33,7 @@ pub trait BodyCopy {
     }
 }
 
-pub struct Cloned<B>(pub(crate) B);
+pub(crate) struct Cloned<B>(pub(crate) B);
 
 impl<B: Clone> BodyCopy for Cloned<B> {
     type Body = B;
@@ -59,7 +60,6 @@ impl<B> BodyCopy for Recorder<B> {
 }
 
 impl<B> HttpCopy<B> {
-    #[inline]
     pub(crate) fn new<T>(request: &Request<T>, body: B) -> Self {
         Self {
             method: request.method().clone(),
@@ -74,22 +74,21 @@ impl<B> HttpCopy<B> {
 
 impl<B: BodyCopy> RequestCopy for HttpCopy<B> {
     type Request = Request<B::Body>;
-    type Error = TimeoutError;
+    type Error = BoxError;
 
-    #[inline]
     fn target(&self) -> Target<'_> {
         Target { method: &self.method, address: Address::Uri(&self.uri) }
     }
 
-    fn timeout_error(&self, error: TimeoutError) -> TimeoutError {
-        error
+    fn own_error(&self, error: TimeoutError) -> BoxError {
+        error.into()
     }
 
     fn is_replayable(&self) -> bool {
         self.body.is_replayable()
     }
 
-    fn reclaim(&mut self) -> bool {
+    fn reclaim_body(&mut self) -> bool {
         self.body.reclaim()
     }
 

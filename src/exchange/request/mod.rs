@@ -5,18 +5,16 @@ mod factory;
 mod headers;
 mod http;
 #[cfg(feature = "reqwest")]
-mod receipt;
-#[cfg(feature = "reqwest")]
 mod reqwest;
 
 use std::task::{Context, Poll};
 
 pub(crate) use self::http::{Cloned, HttpCopy};
 #[cfg(feature = "reqwest")]
-pub(crate) use self::{factory::BodyFactory, receipt::Receipt, reqwest::ReqwestCopy};
+pub(crate) use self::{factory::BodyFactory, reqwest::ReqwestCopy};
 
+use super::ServiceError;
 use super::redirect::RedirectWatch;
-use crate::driver::Ending;
 use crate::engine::TimeoutError;
 use crate::rules::Target;
 
@@ -27,20 +25,20 @@ use crate::rules::Target;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct ResendCount(pub u32);
 
-pub trait RequestCopy {
+pub(crate) trait RequestCopy {
     type Request;
-    /// The type of the errors that the exchange makes itself.
-    type Error;
+    /// The error that the caller gets.
+    type Error: ServiceError;
 
     fn target(&self) -> Target<'_>;
 
-    fn timeout_error(&self, error: TimeoutError) -> Self::Error;
+    fn own_error(&self, error: TimeoutError) -> Self::Error;
 
     fn plant_witness(_request: &mut Self::Request, _watch: &RedirectWatch) {}
 
     fn is_replayable(&self) -> bool;
 
-    fn reclaim(&mut self) -> bool;
+    fn reclaim_body(&mut self) -> bool;
 
     /// Makes the next attempt's body, if that takes time.
     fn poll_body(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
@@ -48,6 +46,4 @@ pub trait RequestCopy {
     }
 
     fn rebuild(&mut self, resend_count: u32) -> Self::Request;
-
-    fn conclude(&self, _ending: Ending<'_>) {}
 }

@@ -1,56 +1,53 @@
 //! The copy of a `reqwest::Request`.
 
 use std::io;
+use std::marker::PhantomData;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
+use http::HeaderValue;
 use http::header::CONTENT_TYPE;
-use http::{Extensions, HeaderValue};
 use http_body::{Body as _, Frame};
 use reqwest::{Body, Request};
 
 use super::factory::{FreshBodies, record_stream};
 use super::headers::FlatHeaders;
-use super::{BodyFactory, Receipt, RedirectWatch, RequestCopy};
+use super::{BodyFactory, RedirectWatch, RequestCopy, ServiceError};
 use crate::body::Recorder;
-use crate::driver::Ending;
 use crate::engine::TimeoutError;
 use crate::policy::RetryPolicy;
 use crate::rules::{Address, Target};
 
-pub struct ReqwestCopy {
+/// `E` is the error type of the service.
+pub(crate) struct ReqwestCopy<E> {
     /// All but the headers and a streamed body. Only `try_clone` can copy the private extensions.
     template: Request,
     headers: FlatHeaders,
-    body: BodyCopy,
-    receipt: Option<Receipt>,
+    body: BodySource,
+    error: PhantomData<fn() -> E>,
 }
 
-enum BodyCopy {
+enum BodySource {
     InTemplate,
     Recorded(Recorder<Body>),
     Fresh(Box<FreshBodies>),
 }
 
-impl ReqwestCopy {
-    /// `extensions` are the middleware's.
-    #[inline(always)]
+impl<E> ReqwestCopy<E> {
     pub(crate) fn new(
         request: &mut Request,
-        extensions: &Extensions,
+        factory: Option<&BodyFactory>,
         policy: &RetryPolicy,
     ) -> Self {
-        let body = match extensions.get::<BodyFactory>().filter(|factory| factory.is_for(request)) {
-            Some(factory) => BodyCopy::Fresh(Box::new(FreshBodies::new(factory.clone(), request))),
+        let body = match factory.filter(|factory| factory.is_for(request)) {
+            Some(factory) => {
+                BodySource::Fresh(Box::new(FreshBodies::new(factory.clone(), request)))
+            }
             None => record_stream(request, policy.max_replay_bytes())
-                .map_or(BodyCopy::InTemplate, BodyCopy::Recorded),
+                .map_or(BodySource::InTemplate, BodySource::Recorded),
         };
-        let receipt = extensions.get::<Receipt>().cloned();
-        if let Some(receipt) = &receipt {
-            receipt.contents().policy.get_or_insert_with(|| policy.clone());
-        }
         let headers = FlatHeaders::new(request.headers());
         // What `try_clone` must not see is taken out, and put back.
         let mut map = mem::take(request.headers_mut());
@@ -60,7 +57,7 @@ impl ReqwestCopy {
         if stream.is_some() {
             *request.body_mut() = stream;
         }
-        Self { template, headers, body, receipt }
+        Self { template, headers, body, error: PhantomData }
     }
 
     /// reqwest's error has no constructor, but a body that fails yields one.
@@ -73,22 +70,20 @@ impl ReqwestCopy {
     }
 }
 
-#[inline]
 fn clone_streamless(request: &Request) -> Request {
     request.try_clone().expect("only a streamed body cannot be cloned")
 }
 
-impl RequestCopy for ReqwestCopy {
+impl<E: ServiceError + From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
     type Request = Request;
-    type Error = reqwest::Error;
+    type Error = E;
 
-    #[inline]
     fn target(&self) -> Target<'_> {
         Target { method: self.template.method(), address: Address::Url(self.template.url()) }
     }
 
-    fn timeout_error(&self, error: TimeoutError) -> reqwest::Error {
-        self.error(io::Error::new(io::ErrorKind::TimedOut, error))
+    fn own_error(&self, error: TimeoutError) -> E {
+        self.error(io::Error::new(io::ErrorKind::TimedOut, error)).into()
     }
 
     /// Prefers the parts that a redirect discards. It adds no header, so the request is unchanged.
@@ -117,42 +112,36 @@ impl RequestCopy for ReqwestCopy {
 
     fn is_replayable(&self) -> bool {
         match &self.body {
-            BodyCopy::InTemplate => true,
-            BodyCopy::Recorded(recorder) => recorder.is_replayable(),
-            BodyCopy::Fresh(bodies) => !bodies.has_failed(),
+            BodySource::InTemplate => true,
+            BodySource::Recorded(recorder) => recorder.is_replayable(),
+            BodySource::Fresh(bodies) => !bodies.has_failed(),
         }
     }
 
-    fn reclaim(&mut self) -> bool {
+    fn reclaim_body(&mut self) -> bool {
         match &mut self.body {
-            BodyCopy::InTemplate => true,
-            BodyCopy::Recorded(recorder) => recorder.rewind(),
-            BodyCopy::Fresh(bodies) => bodies.abandon_current(),
+            BodySource::InTemplate => true,
+            BodySource::Recorded(recorder) => recorder.rewind(),
+            BodySource::Fresh(bodies) => bodies.abandon_current(),
         }
     }
 
-    fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<reqwest::Result<()>> {
-        let BodyCopy::Fresh(bodies) = &mut self.body else { return Poll::Ready(Ok(())) };
-        bodies.poll_next(cx).map_err(|error| self.error(error))
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
+        let BodySource::Fresh(bodies) = &mut self.body else { return Poll::Ready(Ok(())) };
+        bodies.poll_next(cx).map_err(|error| self.error(error).into())
     }
 
     fn rebuild(&mut self, _resend_count: u32) -> Request {
         let mut request = clone_streamless(&self.template);
         *request.headers_mut() = self.headers.to_map();
         match &mut self.body {
-            BodyCopy::InTemplate => {}
-            BodyCopy::Recorded(recorder) => *request.body_mut() = Some(Body::wrap(recorder.body())),
-            BodyCopy::Fresh(bodies) => bodies.fit_next(&mut request),
+            BodySource::InTemplate => {}
+            BodySource::Recorded(recorder) => {
+                *request.body_mut() = Some(Body::wrap(recorder.body()))
+            }
+            BodySource::Fresh(bodies) => bodies.fit_next(&mut request),
         }
         request
-    }
-
-    #[inline]
-    fn conclude(&self, ending: Ending<'_>) {
-        if let Some(receipt) = &self.receipt {
-            let mut contents = receipt.contents();
-            contents.report = Some(ending.report().or_inner(contents.report));
-        }
     }
 }
 

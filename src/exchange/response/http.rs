@@ -1,19 +1,15 @@
 //! An `http::Response` is kept unread, since a body of its type cannot be made again.
 
-use std::task::Context;
-
 use http::{Extensions, Response};
 use http_body::Body;
 
 use super::Reply;
-use crate::driver::Holding;
+use crate::driver::Kept;
 use crate::rules::Outcome;
 
 impl<B: Body> Reply for Response<B> {
     type Body = B;
-    type Kept = Self;
 
-    #[inline]
     fn outcome(&self) -> Outcome<'_> {
         Outcome::Response(self.status(), self.headers())
     }
@@ -30,15 +26,8 @@ impl<B: Body> Reply for Response<B> {
         self.into_body()
     }
 
-    fn keep(self) -> Self {
-        self
-    }
-
-    fn poll_kept(kept: &mut Self, _: &mut Context<'_>) -> Holding {
-        if kept.body().is_end_stream() { Holding::Memory } else { Holding::Socket }
-    }
-
-    fn restore(kept: Self) -> Self {
-        kept
+    fn keep(self) -> (Self, Kept<B>) {
+        let pins_socket = !self.body().is_end_stream();
+        (self, Kept::Unread { pins_socket })
     }
 }

@@ -4,20 +4,16 @@ mod http;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 
-use std::task::Context;
-
 use ::http::Extensions;
 
 #[cfg(feature = "reqwest")]
-pub(crate) use self::reqwest::{Head, KeptResponse};
+pub(crate) use self::reqwest::Head;
 
-use crate::driver::Holding;
+use crate::driver::Kept;
 use crate::rules::{Outcome, Target};
 
-pub trait Reply {
-    type Body;
-    /// The response while its call waits on the budget, and may yet have to return it.
-    type Kept;
+pub(crate) trait Reply: Sized {
+    type Body: http_body::Body;
 
     fn outcome(&self) -> Outcome<'_>;
 
@@ -32,9 +28,5 @@ pub trait Reply {
 
     fn into_body(self) -> Self::Body;
 
-    fn keep(self) -> Self::Kept;
-
-    fn poll_kept(kept: &mut Self::Kept, cx: &mut Context<'_>) -> Holding;
-
-    fn restore(kept: Self::Kept) -> Self;
+    fn keep(self) -> (Self, Kept<Self::Body>);
 }

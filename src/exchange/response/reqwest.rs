@@ -1,14 +1,12 @@
 //! A `reqwest::Response` is kept by reading its body and building it again.
 
-use std::task::{Context, Poll};
-
 use http::Extensions;
 use http::response::Parts;
 use reqwest::{Body, Response, ResponseBuilderExt, Url};
 
 use super::Reply;
-use crate::body::Buffered;
-use crate::driver::Holding;
+use crate::body::ReadAhead;
+use crate::driver::Kept;
 use crate::rules::{Address, Outcome, Target};
 
 /// Everything in a response but its body.
@@ -18,13 +16,13 @@ pub(crate) struct Head {
 }
 
 impl Head {
-    pub fn split(response: Response) -> (Self, Body) {
+    pub(crate) fn split(response: Response) -> (Self, Body) {
         let url = response.url().clone();
         let (parts, body) = http::Response::from(response).into_parts();
         (Self { parts, url }, body)
     }
 
-    pub fn join(mut self, body: Body) -> Response {
+    pub(crate) fn join(mut self, body: Body) -> Response {
         // The URL travels in a private extension, which only a response builder can make.
         if let Some(url) = http::Response::builder().url(self.url).extensions_mut() {
             self.parts.extensions.extend(std::mem::take(url));
@@ -33,16 +31,9 @@ impl Head {
     }
 }
 
-pub struct KeptResponse {
-    head: Head,
-    body: Buffered,
-}
-
 impl Reply for Response {
     type Body = Body;
-    type Kept = KeptResponse;
 
-    #[inline]
     fn outcome(&self) -> Outcome<'_> {
         Outcome::Response(self.status(), self.headers())
     }
@@ -67,20 +58,10 @@ impl Reply for Response {
         self.into()
     }
 
-    fn keep(self) -> KeptResponse {
+    /// Reading ahead also keeps reqwest's own timeout from spoiling the body during a long wait.
+    fn keep(self) -> (Self, Kept<Body>) {
         let (head, body) = Head::split(self);
-        KeptResponse { head, body: Buffered::new(body) }
-    }
-
-    fn poll_kept(kept: &mut KeptResponse, cx: &mut Context<'_>) -> Holding {
-        match kept.body.poll_fill(cx) {
-            Poll::Ready(true) => Holding::Memory,
-            Poll::Ready(false) => Holding::TooLarge,
-            Poll::Pending => Holding::Socket,
-        }
-    }
-
-    fn restore(kept: KeptResponse) -> Self {
-        kept.head.join(Body::wrap(kept.body))
+        let body = ReadAhead::keeping(body);
+        (head.join(Body::wrap(body.share())), Kept::Read(body))
     }
 }

@@ -15,11 +15,11 @@ pub(super) enum Value {
 }
 
 impl Value {
-    pub fn is_blank(&self) -> bool {
+    pub(super) fn is_blank(&self) -> bool {
         matches!(self, Self::Text(text) if text.is_empty())
     }
 
-    pub fn count<T: TryFrom<u64>>(&self) -> Result<T, String> {
+    pub(super) fn count<T: TryFrom<u64>>(&self) -> Result<T, String> {
         let text = self.text()?;
         // Tools that know only floats write `3.0`.
         let whole = text.strip_suffix(".0").unwrap_or(text).parse::<u64>();
@@ -27,11 +27,11 @@ impl Value {
         count.try_into().map_err(|_| format!("{count} is too large"))
     }
 
-    pub fn number(&self) -> Result<f64, String> {
+    pub(super) fn number(&self) -> Result<f64, String> {
         self.text()?.parse().map_err(|_| self.expected("a number"))
     }
 
-    pub fn duration(&self) -> Result<Duration, String> {
+    pub(super) fn duration(&self) -> Result<Duration, String> {
         let text = self.text()?;
         if text.parse::<f64>().is_ok_and(|number| number > 0.0 && number.is_finite()) {
             return Err(format!("{text} has no unit; write `{text}s` or `{text}ms`"));
@@ -44,7 +44,7 @@ impl Value {
         duration.ok_or_else(|| self.expected("a duration such as `250ms`, `30s` or `1m 30s`"))
     }
 
-    pub fn switch(&self) -> Result<bool, String> {
+    pub(super) fn switch(&self) -> Result<bool, String> {
         match self.text()?.to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" => Ok(false),
@@ -52,7 +52,7 @@ impl Value {
         }
     }
 
-    pub fn jitter(&self) -> Result<Jitter, String> {
+    pub(super) fn jitter(&self) -> Result<Jitter, String> {
         match (self.text()?.to_lowercase().as_str(), self.switch()) {
             ("full", _) => Ok(Jitter::Full),
             // `1` could be a fraction, which would mean full jitter.
@@ -63,7 +63,7 @@ impl Value {
         }
     }
 
-    pub fn statuses(&self) -> Result<Vec<StatusCode>, String> {
+    pub(super) fn statuses(&self) -> Result<Vec<StatusCode>, String> {
         let texts = match self {
             Self::List(items) => items.iter().map(Self::text).collect::<Result<_, _>>()?,
             single => vec![single.text()?],

@@ -8,7 +8,7 @@ use super::Schedule;
 
 /// The validated settings that the engine works from.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pacing {
+pub(crate) struct Limits {
     pub schedule: Schedule,
     /// Wider than the setting, so that a reconnect loop can have a count it never reaches.
     pub max_retries: u64,

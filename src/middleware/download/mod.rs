@@ -13,8 +13,8 @@ use reqwest::{Body, Response};
 use reqwest_middleware::RequestBuilder;
 use tower::BoxError;
 
-use super::{BoxFuture, take_apart};
-use crate::exchange::{Head, Receipt};
+use super::{BoxFuture, Receipt, take_apart};
+use crate::exchange::Head;
 use crate::rules::range::Remainder;
 use continuation::{Download, Resumed, ended_early};
 
@@ -27,7 +27,7 @@ pub(super) async fn send(builder: RequestBuilder) -> reqwest_middleware::Result<
     extensions.insert(receipt.clone());
     let response = client.execute_with_extensions(request, &mut extensions).await?;
 
-    let policy = receipt.contents().policy.take().filter(|policy| policy.pacing().max_retries > 0);
+    let policy = receipt.contents().policy.take().filter(|policy| policy.limits().max_retries > 0);
     let owed = Remainder::of(response.status(), response.headers());
     let (Some((request, extensions)), Some(policy), Some(owed)) = (repeat, policy, owed) else {
         #[cfg(feature = "tracing")]
@@ -81,7 +81,8 @@ impl http_body::Body for ResumableBody {
                         Some(Err(error)) => error.into(),
                         Some(Ok(Err(_))) | None => ended_early(),
                     };
-                    *source = Source::Resuming(Box::pin(download.resume(owed.clone(), cut)));
+                    *source =
+                        Source::Resuming(Box::pin(Arc::clone(download).resume(owed.clone(), cut)));
                 }
                 Source::Resuming(resuming) => {
                     let resumed = ready!(resuming.as_mut().poll(cx));

@@ -16,7 +16,18 @@ pub(crate) struct Contents {
 }
 
 impl Receipt {
-    pub fn contents(&self) -> MutexGuard<'_, Contents> {
+    pub(super) fn open(extensions: &http::Extensions, policy: &RetryPolicy) -> Option<Self> {
+        let receipt = extensions.get::<Self>()?;
+        receipt.contents().policy.get_or_insert_with(|| policy.clone());
+        Some(receipt.clone())
+    }
+
+    pub(super) fn close(&self, report: Report) {
+        let mut contents = self.contents();
+        contents.report = Some(report.or_inner(contents.report));
+    }
+
+    pub(super) fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

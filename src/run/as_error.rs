@@ -3,6 +3,7 @@
 use std::error::Error;
 
 use crate::rules::AnyError;
+use kind::{Erased, Other, Typed};
 
 /// The errors that [`RetryPolicy::run`](crate::RetryPolicy::run) and [`Reconnect`](crate::Reconnect)
 /// accept: any `std::error::Error`, a boxed one, `anyhow::Error` and its like, `String` and `&str`.
@@ -13,57 +14,50 @@ use crate::rules::AnyError;
     note = "use a type that implements `std::error::Error`, a `Box<dyn Error>`, `anyhow::Error` or a `String`"
 )]
 pub trait AsError<Kind> {
-    #[doc(hidden)]
-    fn view(&self) -> ErrorView<'_>;
+    /// The error, or its text if that is all that it has.
+    fn view(&self) -> Result<&(dyn Error + 'static), &str>;
 }
 
 pub(super) type Viewer<E> = fn(&E) -> ErrorView<'_>;
 
-#[derive(Clone, Copy)]
-pub enum ErrorView<'a> {
-    Error(AnyError<'a>),
-    Text(&'a str),
-}
+pub(super) type ErrorView<'a> = Result<AnyError<'a>, &'a str>;
 
-impl<'a> ErrorView<'a> {
-    pub(super) fn error(self) -> Option<AnyError<'a>> {
-        match self {
-            Self::Error(error) => Some(error),
-            Self::Text(_) => None,
-        }
-    }
+/// The kinds of [`AsError`], which the compiler infers.
+pub mod kind {
+    /// A type that implements `Error`.
+    pub enum Typed {}
+    /// `anyhow::Error`, `BoxError` and their like.
+    pub enum Erased {}
+    /// Text, or a `Box<dyn Error>`.
+    pub enum Other {}
 }
-
-pub enum Typed {}
-pub enum Erased {}
-pub enum Other {}
 
 impl<E: Error + 'static> AsError<Typed> for E {
     fn view(&self) -> ErrorView<'_> {
-        ErrorView::Error(self)
+        Ok(self)
     }
 }
 
 impl<E: AsRef<dyn Error + Send + Sync>> AsError<Erased> for E {
     fn view(&self) -> ErrorView<'_> {
-        ErrorView::Error(self.as_ref())
+        Ok(self.as_ref())
     }
 }
 
 impl AsError<Other> for Box<dyn Error> {
     fn view(&self) -> ErrorView<'_> {
-        ErrorView::Error(&**self)
+        Ok(&**self)
     }
 }
 
 impl AsError<Other> for String {
     fn view(&self) -> ErrorView<'_> {
-        ErrorView::Text(self)
+        Err(self)
     }
 }
 
 impl AsError<Other> for &str {
     fn view(&self) -> ErrorView<'_> {
-        ErrorView::Text(self)
+        Err(self)
     }
 }

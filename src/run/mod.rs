@@ -1,8 +1,18 @@
-//! Retries a whole operation.
+//! The ways in for work that is not one HTTP request: `run` and reconnect loops.
 
-use super::{AsError, RunError, Task};
-use crate::driver::{Attempts, Call};
+mod as_error;
+mod error;
+mod reconnect;
+mod task;
+
+pub use as_error::{AsError, kind};
+pub use error::RunError;
+pub use reconnect::Reconnect;
+
+use crate::driver::Call;
+use crate::engine::Safety;
 use crate::policy::RetryPolicy;
+use task::Beginning;
 
 impl RetryPolicy {
     /// Retries an async operation. **Calling this asserts that the operation is safe to repeat.**
@@ -32,7 +42,7 @@ impl RetryPolicy {
     /// When the operation fails permanently, or a limit is reached.
     pub fn run<F, Fut, T, E, Kind>(
         &self,
-        mut operation: F,
+        operation: F,
     ) -> impl Future<Output = Result<T, RunError<E>>> + use<F, Fut, T, E, Kind>
     where
         F: FnMut() -> Fut,
@@ -41,8 +51,8 @@ impl RetryPolicy {
     {
         let policy = self.clone();
         async move {
-            let (call, first) = (Call::new(policy), operation());
-            Attempts::new(Task::new(operation, E::view, None), call, first).await
+            let mut call = Call::new(policy, Safety::Repeatable);
+            task::retry(operation, E::view, &mut call, Beginning::Attempt).await
         }
     }
 }

@@ -6,11 +6,9 @@ use std::path::Path;
 use reqwest::Response;
 use reqwest_middleware::{RequestBuilder, Result};
 
-use super::middleware::NoRetry;
-use super::{download, upload};
+use super::{NoRetry, Receipt, download, upload};
 use crate::driver::now;
 use crate::engine::{Report, StopReason};
-use crate::exchange::Receipt;
 use crate::policy::RetryPolicy;
 use crate::rules::Idempotent;
 
@@ -20,7 +18,7 @@ use crate::rules::Idempotent;
 ///
 /// The choices live in the builder's extensions, which `build()` discards, so send the builder
 /// itself. On a client without the middleware the request is still sent, once.
-pub trait RetryRequestExt: Sized + sealed::Sealed {
+pub trait RetryRequestExt: Sized {
     /// Says that the request is safe to repeat, whatever its method.
     #[must_use]
     fn idempotent(self) -> Self;
@@ -81,12 +79,6 @@ pub trait RetryRequestExt: Sized + sealed::Sealed {
     /// decompressed; any other response is returned as it is. The body yields the bytes of one
     /// version, or an error. Each new byte resets the count of retries.
     fn send_resumable(self) -> impl Future<Output = Result<Response>> + Send;
-}
-
-mod sealed {
-    pub trait Sealed {}
-
-    impl Sealed for reqwest_middleware::RequestBuilder {}
 }
 
 impl RetryRequestExt for RequestBuilder {

@@ -5,8 +5,10 @@ use std::future::ready;
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::{AsError, Fault, RunError, Task};
-use crate::driver::{Attempts, Call, now};
+use super::task::{self, Beginning, Fault};
+use super::{AsError, RunError};
+use crate::driver::{Call, now};
+use crate::engine::Safety;
 use crate::policy::RetryPolicy;
 
 /// Paces a connection of any protocol that must be made again whenever it drops.
@@ -68,25 +70,25 @@ impl Reconnect {
     /// # Errors
     ///
     /// On a permanent error, or at a limit. The next call starts a new outage.
-    pub async fn connect<F, Fut, T, E, Kind>(&mut self, mut connect: F) -> Result<T, RunError<E>>
+    pub async fn connect<F, Fut, T, E, Kind>(&mut self, connect: F) -> Result<T, RunError<E>>
     where
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,
         E: AsError<Kind>,
     {
         let (call, was_unstable) = self.current_outage();
-        let attempts = if was_unstable || call.is_waiting() {
-            let dropped = || {
-                io::Error::new(io::ErrorKind::ConnectionAborted, "the connection did not stay up")
-            };
-            let failure = was_unstable.then(|| Fault::Ours(dropped().into()));
-            Attempts::after_failure(Task::new(connect, E::view, failure), call)
+        let beginning = if was_unstable {
+            let dropped =
+                io::Error::new(io::ErrorKind::ConnectionAborted, "the connection did not stay up");
+            Beginning::Failure(Fault::Ours(dropped.into()))
+        } else if now() < call.progress.wait_ends() {
+            Beginning::RestOfWait
         } else {
-            call.restart_attempt_timeout();
-            let first = connect();
-            Attempts::new(Task::new(connect, E::view, None), call, first)
+            call.progress.time_attempt_from(now());
+            Beginning::Attempt
         };
-        attempts.await.inspect(|_| self.connected()).inspect_err(|_| self.outage = None)
+        let result = task::retry(connect, E::view, call, beginning).await;
+        result.inspect(|_| self.connected()).inspect_err(|_| self.outage = None)
     }
 
     /// Reports that a connection is up. Repeating it changes nothing.
@@ -104,8 +106,8 @@ impl Reconnect {
         error: E,
     ) -> Result<(), RunError<E>> {
         // The caller makes the real try, so ours has nothing to do.
-        let task = Task::new(|| ready(Ok(())), E::view, Some(Fault::Theirs(error)));
-        Attempts::after_failure(task, self.current_outage().0)
+        let beginning = Beginning::Failure(error.into());
+        task::retry(|| ready(Ok(())), E::view, self.current_outage().0, beginning)
             .await
             .inspect_err(|_| self.outage = None)
     }
@@ -115,11 +117,14 @@ impl Reconnect {
         let uptime = self.connected_at.take().map(|since| now() - since);
         let was_unstable = uptime.is_some_and(|uptime| uptime < self.stable_after);
         match (uptime, &mut self.outage) {
-            (Some(uptime), Some(outage)) if was_unstable => outage.discount(uptime),
+            (Some(uptime), Some(outage)) if was_unstable => outage.progress.discount(uptime),
             (Some(_), outage) => *outage = None,
             (None, _) => {}
         }
-        (self.outage.get_or_insert_with(|| Call::new(self.policy.clone())), was_unstable)
+        (
+            self.outage.get_or_insert_with(|| Call::new(self.policy.clone(), Safety::Repeatable)),
+            was_unstable,
+        )
     }
 }
 

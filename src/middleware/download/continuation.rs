@@ -1,11 +1,10 @@
 //! Fetches the rest of a download. An attempt succeeds only once it has a new byte, so a download
 //! that makes no progress runs out of retries, and each cut after progress starts a new count.
 
+use std::convert::Infallible;
 use std::io;
 use std::mem;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use bytes::{Buf, Bytes};
 use http::{Extensions, HeaderMap, StatusCode};
@@ -13,13 +12,13 @@ use reqwest::{Body, Request, Response, Url};
 use reqwest_middleware::ClientWithMiddleware;
 use tower::BoxError;
 
-use crate::client::BoxFuture;
-use crate::driver::{Attempts, Call, Ending, Operation, Restart};
-use crate::engine::TimeoutError;
+use crate::driver::{Attempts, Call, Operation};
+use crate::engine::{Safety, TimeoutError};
 use crate::exchange::ResendCount;
+use crate::middleware::BoxFuture;
 use crate::policy::RetryPolicy;
 use crate::rules::range::Remainder;
-use crate::rules::{Address, Attempt, Outcome, Target};
+use crate::rules::{Address, Outcome, Target};
 
 /// What it takes to ask again.
 pub(super) struct Download {
@@ -47,17 +46,21 @@ impl<E: Into<BoxError>> From<E> for Setback {
 }
 
 impl Download {
-    pub fn resume(
-        self: &Arc<Self>,
+    pub(super) async fn resume(
+        self: Arc<Self>,
         owed: Remainder,
         cut: BoxError,
-    ) -> impl Future<Output = Result<Resumed, BoxError>> + use<> {
+    ) -> Result<Resumed, BoxError> {
         let (resuming, requesting) = self.policy.for_resuming();
-        let aside = Some(Setback::Error(cut));
-        Attempts::after_failure(
-            Continuation { download: Arc::clone(self), owed, requesting, aside },
-            Call::new(resuming),
-        )
+        let call = Call::new(resuming, Safety::Repeatable);
+        let continuation = Continuation { download: self, owed, requesting };
+        let (outcome, _) = Attempts::after(Err(Setback::Error(cut)), continuation, call).await;
+        outcome.map_err(|setback| match setback {
+            Setback::Error(error) => error,
+            Setback::Reply(status, _, why) => {
+                cut_short(format!("the download was cut and cannot be resumed: {why} ({status})"))
+            }
+        })
     }
 
     async fn fetch(
@@ -109,11 +112,18 @@ struct Continuation {
     download: Arc<Download>,
     owed: Remainder,
     requesting: RetryPolicy,
-    aside: Option<Setback>,
 }
 
-impl Restart for Continuation {
-    type Attempt = BoxFuture<'static, Self::Raw>;
+impl Operation for Continuation {
+    type Attempt = BoxFuture<'static, Result<Resumed, Setback>>;
+    type Value = Resumed;
+    type Error = Setback;
+    type Body = Infallible;
+
+    fn target(&self) -> Option<Target<'_>> {
+        let request = &self.download.request;
+        Some(Target { method: request.method(), address: Address::Url(request.url()) })
+    }
 
     fn start(&mut self, resend_count: u32) -> Self::Attempt {
         let mut extensions = self.download.extensions.clone();
@@ -121,52 +131,15 @@ impl Restart for Continuation {
         extensions.insert(ResendCount(resend_count));
         Box::pin(Arc::clone(&self.download).fetch(self.owed.clone(), extensions))
     }
-}
 
-impl Operation for Continuation {
-    type Raw = Result<Resumed, Setback>;
-    type Outcome = Self::Raw;
-    type Output = Result<Resumed, BoxError>;
-
-    fn poll_attempt(
-        &mut self,
-        attempt: Pin<&mut impl Future<Output = Self::Raw>>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Self::Outcome> {
-        attempt.poll(cx)
+    fn own_error(&self, error: TimeoutError) -> Setback {
+        error.into()
     }
 
-    fn timed_out(&self, error: TimeoutError) -> Self::Outcome {
-        Err(error.into())
-    }
-
-    fn inspect<'a>(&'a self, outcome: &'a Self::Outcome, number: u32) -> Option<Attempt<'a>> {
-        let outcome = match outcome.as_ref().err()? {
+    fn describe<'a>(&self, outcome: &'a Result<Resumed, Setback>) -> Option<Outcome<'a>> {
+        Some(match outcome.as_ref().err()? {
             Setback::Error(error) => Outcome::Error(Some(&**error)),
             Setback::Reply(status, headers, _) => Outcome::Response(*status, headers),
-        };
-        let request = &self.download.request;
-        Some(Attempt::new(
-            number,
-            Some(Target { method: request.method(), address: Address::Url(request.url()) }),
-            outcome,
-        ))
-    }
-
-    fn set_aside(&mut self, outcome: Self::Outcome, keep: bool) {
-        self.aside = outcome.err().filter(|_| keep);
-    }
-
-    fn take_back(&mut self) -> Option<Self::Outcome> {
-        self.aside.take().map(Err)
-    }
-
-    fn finish(&mut self, outcome: Self::Outcome, _: Ending<'_>) -> Self::Output {
-        outcome.map_err(|setback| match setback {
-            Setback::Error(error) => error,
-            Setback::Reply(status, _, why) => {
-                cut_short(format!("the download was cut and cannot be resumed: {why} ({status})"))
-            }
         })
     }
 }

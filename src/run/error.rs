@@ -58,7 +58,7 @@ impl<E> RunError<E> {
     }
 
     fn view(&self) -> Option<ErrorView<'_>> {
-        let own = self.0.own_error.as_deref().map(|error| ErrorView::Error(error));
+        let own = self.0.own_error.as_deref().map(|error| Ok(error as _));
         own.or_else(|| self.last_error().map(self.0.view))
     }
 }
@@ -68,7 +68,7 @@ impl<E> fmt::Display for RunError<E> {
         write!(f, "failed after {}; last error: ", self.0.report)?;
         match self.view() {
             // Plain text cannot be a source, and would otherwise be lost.
-            Some(ErrorView::Text(text)) => f.write_str(text),
+            Some(Err(text)) => f.write_str(text),
             _ if self.0.cause == Cause::Unknown => f.write_str("unclassified (see its source)"),
             _ => write!(f, "{} (see its source)", self.0.cause),
         }
@@ -86,6 +86,6 @@ impl<E> fmt::Debug for RunError<E> {
 
 impl<E> Error for RunError<E> {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.view()?.error()
+        self.view()?.ok()
     }
 }

@@ -1,0 +1,102 @@
+//! A function of the caller's, as an operation for the loop.
+
+use std::convert::Infallible;
+
+use tower::BoxError;
+
+use super::RunError;
+use super::as_error::Viewer;
+use crate::body::ReadAhead;
+use crate::driver::{Attempts, Call, Operation};
+use crate::engine::TimeoutError;
+use crate::rules::{Cause, Outcome, Target};
+
+pub(super) enum Fault<E> {
+    Theirs(E),
+    /// A timeout, or a connection that did not last.
+    Ours(BoxError),
+}
+
+impl<E> From<E> for Fault<E> {
+    fn from(error: E) -> Self {
+        Self::Theirs(error)
+    }
+}
+
+/// Where the loop picks the call up.
+pub(super) enum Beginning<E> {
+    Attempt,
+    RestOfWait,
+    Failure(Fault<E>),
+}
+
+pub(super) async fn retry<F, Fut, T, E>(
+    mut make: F,
+    view: Viewer<E>,
+    call: &mut Call,
+    beginning: Beginning<E>,
+) -> Result<T, RunError<E>>
+where
+    F: FnMut() -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+{
+    let first = matches!(beginning, Beginning::Attempt).then(&mut make);
+    let mut last_error = None;
+    let task = Task { make, view, last_error: &mut last_error };
+    let attempts = match beginning {
+        Beginning::Failure(fault) => Attempts::after(Err(fault), task, call),
+        _ => Attempts::new(task, call, first),
+    };
+    let (outcome, report) = attempts.await;
+    outcome.map_err(|fault| {
+        let cause = describe(view, &fault).map_or(Cause::Unknown, Cause::of);
+        match fault {
+            Fault::Theirs(error) => RunError::new(Some(error), None, view, cause, report),
+            Fault::Ours(error) => RunError::new(last_error, Some(error), view, cause, report),
+        }
+    })
+}
+
+fn describe<E>(view: Viewer<E>, fault: &Fault<E>) -> Option<crate::rules::AnyError<'_>> {
+    match fault {
+        Fault::Theirs(error) => view(error).ok(),
+        Fault::Ours(error) => Some(&**error),
+    }
+}
+
+struct Task<'a, F, E> {
+    make: F,
+    view: Viewer<E>,
+    /// Outlives attempts that time out, so that the caller can still be given a real error.
+    last_error: &'a mut Option<E>,
+}
+
+impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Operation for Task<'_, F, E> {
+    type Attempt = Fut;
+    type Value = T;
+    type Error = Fault<E>;
+    type Body = Infallible;
+
+    fn target(&self) -> Option<Target<'_>> {
+        None
+    }
+
+    fn start(&mut self, _resend_count: u32) -> Fut {
+        (self.make)()
+    }
+
+    fn own_error(&self, error: TimeoutError) -> Fault<E> {
+        Fault::Ours(error.into())
+    }
+
+    fn describe<'a>(&self, outcome: &'a Result<T, Fault<E>>) -> Option<Outcome<'a>> {
+        Some(Outcome::Error(describe(self.view, outcome.as_ref().err()?)))
+    }
+
+    fn discard(&mut self, outcome: Result<T, Fault<E>>) -> Option<ReadAhead<Infallible>> {
+        if let Err(Fault::Theirs(error)) = outcome {
+            *self.last_error = Some(error);
+        }
+        None
+    }
+}
