@@ -5,7 +5,7 @@ use std::fmt;
 
 use http::StatusCode;
 
-use super::error_chain;
+use super::classify::classify;
 use crate::engine::Strain;
 
 /// What an attempt came to. This is the classifier that every interface uses.
@@ -24,33 +24,35 @@ use crate::engine::Strain;
 pub enum Cause {
     /// A response, or an error from reqwest's `error_for_status`.
     Status(StatusCode),
-    /// No connection was made: refused, unreachable, DNS, a connect timeout or a cut handshake.
+    /// No connection was made, as after a refusal, a DNS failure, a connect timeout, a broken
+    /// handshake or a proxy's failure.
     Connect,
-    /// The connection turned the request away unread: h2's `REFUSED_STREAM` or `GOAWAY`, or a
-    /// close while the request was still queued.
+    /// The connection turned the request away unread: h2's `REFUSED_STREAM`, or a close while the
+    /// request was still queued.
     Refused,
     /// tower's `LoadShed` dropped the request before sending it.
     Overloaded,
-    /// The connection or stream broke after the request may have been sent.
+    /// The connection or the protocol failed after the request may have been sent. That includes
+    /// h2's `GOAWAY`, a damaged TLS record and a response that cannot be parsed.
     ConnectionLost,
     /// Time ran out after the request may have been sent.
     Timeout,
-    /// TLS was rejected, most often for a bad certificate.
+    /// A certificate was rejected, or the two sides have no TLS in common.
     Tls,
     /// An error that was [marked](crate::Marked) as transient.
     Transient,
-    /// A bad URL, a redirect loop, a malformed response, a failure of the request's own body, or
-    /// an error that was [marked](crate::Marked) as permanent.
+    /// A bad URL, a redirect loop, refused proxy credentials, a failure of the request's own body,
+    /// or an error that was [marked](crate::Marked) as permanent.
     Permanent,
     /// An error that this crate does not know.
     Unknown,
 }
 
 impl Cause {
-    /// Classifies an error of reqwest, reqwest-middleware, hyper, h2, tower, tokio or `std::io`,
-    /// or any error that has one among its sources.
+    /// Classifies an error of reqwest, reqwest-middleware, hyper, h2, tonic, tower, tokio or
+    /// `std::io`, or any error that has one among its sources.
     pub fn of(error: &(dyn Error + 'static)) -> Self {
-        error_chain::classify(error)
+        classify(error)
     }
 
     /// Whether another attempt may go better, by the default rules.

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod cause;
+mod classify;
 mod error_chain;
 mod idempotency;
 mod marked;

@@ -2,10 +2,12 @@
 
 mod budget;
 mod classification;
+mod connecting;
 mod downloads;
 mod grpc;
 mod nesting;
 mod outage;
+mod proxies;
 mod reconnect;
 mod redirects;
 mod requests;
@@ -14,6 +16,7 @@ mod run;
 mod settings;
 mod stacks;
 mod support;
+mod sweep;
 #[cfg(feature = "tracing")]
 mod telemetry;
 mod time_limits;

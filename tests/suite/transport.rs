@@ -1,14 +1,11 @@
-//! Real faults of TCP, TLS, h2 and DNS. `.ci/run` repeats these with reqwest on native-tls.
+//! Real faults of TCP, TLS and h2. `.ci/run` repeats these with reqwest on native-tls.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use http::Response;
-use http_backoff::{RetryLayer, StopReason};
-use hyper_util::rt::TokioExecutor;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use http_backoff::StopReason;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tower::{Layer, ServiceExt};
 
 use crate::support::*;
 
@@ -18,19 +15,19 @@ scenarios!(real clock, every way:
     a_reused_connection_that_closes_repeats_only_a_get,
     a_post_waits_for_a_port_to_open,
     the_last_error_is_the_real_one,
-    a_malformed_response_is_permanent,
+    a_malformed_response_repeats_only_a_get,
+    an_answer_that_comes_before_the_request_is_retried,
+    a_connection_whose_runtime_has_gone_is_replaced,
     h2_resets_repeat_a_post_only_when_refused,
-    a_post_above_a_goaways_last_stream_is_resent,
+    a_goaway_repeats_only_a_get,
     h2_calls_that_share_a_refused_connection_are_all_retried,
     a_post_parked_behind_a_stream_limit_is_not_resent,
-    a_cut_handshake_repeats_a_post,
     a_missing_close_notify_repeats_only_a_get,
     a_post_over_tls_is_resent_after_a_429,
-    bad_certificates_get_one_attempt,
     an_endless_failed_body_does_not_hold_up_the_retry,
     a_drained_failure_keeps_its_connection,
 );
-scenarios!(real clock, reqwest ways: a_resolver_that_fails_once_is_retried, the_clients_own_timeout_still_applies);
+scenarios!(real clock, reqwest ways: the_clients_own_timeout_still_applies);
 
 fn faults() -> [Act; 6] {
     [
@@ -105,10 +102,42 @@ async fn the_last_error_is_the_real_one(way: Way) {
     }
 }
 
-async fn a_malformed_response_is_permanent(way: Way) {
-    let server = Server::scripted([Act::Close("220 mail ready\r\n\r\n".into())]);
-    assert!(Client::new(way, quick()).send(get(&server.url())).await.is_err());
-    assert_eq!(server.connections(), 1);
+async fn a_malformed_response_repeats_only_a_get(way: Way) {
+    for (make, sends) in [(get as fn(&str) -> _, 2), (post, 1)] {
+        let server =
+            Server::scripted([Act::Send("end of a page\r\n\r\n".into()), Act::status(200)]);
+        let result = Client::new(way, quick()).send(make(&server.url())).await;
+        assert_eq!((server.heads().len(), result.is_ok()), (sends, sends == 2));
+    }
+}
+
+/// hyper gives one of several errors or the 503 itself, depending on who wins a race.
+async fn an_answer_that_comes_before_the_request_is_retried(way: Way) {
+    let server = Server::raw(|_, mut stream| async move {
+        Ok(stream.write_all(b"HTTP/1.1 503 X\r\ncontent-length: 0\r\n\r\n").await?)
+    });
+    let client = Client::new(way, quick().max_retries(1).no_budget());
+    for _ in 0..30 {
+        let _ = client.send(get(&server.url())).await;
+    }
+    assert_eq!(client.give_ups(), [StopReason::RetriesExhausted; 30]);
+}
+
+/// A client that outlives a runtime, as one in a `static` does between tests.
+async fn a_connection_whose_runtime_has_gone_is_replaced(way: Way) {
+    let server = Server::scripted([Act::status(200), Act::Hang, Act::status(200)]);
+    let client = Client::new(way, quick());
+    let other = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let (other, first, url) = (other.unwrap(), client.clone(), server.url());
+    other.spawn(async move { first.text(get(&url)).await }).await.unwrap();
+    // Lets the connection return to the pool.
+    tokio::time::sleep(ms(200)).await;
+    let call = tokio::spawn(client.send(get(&server.url())));
+    while server.heads().len() < 2 {
+        tokio::time::sleep(ms(5)).await;
+    }
+    other.shutdown_background();
+    assert_eq!(call.await.unwrap().unwrap().status(), 200);
 }
 
 async fn h2_resets_repeat_a_post_only_when_refused(way: Way) {
@@ -138,10 +167,14 @@ async fn h2_resets_repeat_a_post_only_when_refused(way: Way) {
     }
 }
 
-async fn a_post_above_a_goaways_last_stream_is_resent(way: Way) {
+async fn a_goaway_repeats_only_a_get(way: Way) {
     const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
     const HEADERS: u8 = 1;
-    for (code, last_stream, resent) in [(0, 0, true), (2, 0, true), (0, 1, false)] {
+    // No error, an internal error, and a refusal; then a GOAWAY that covers our stream.
+    let goaways = [(0, 0), (2, 0), (7, 0), (0, 1)];
+    for ((code, last_stream), resent) in
+        goaways.into_iter().flat_map(|it| [(it, true), (it, false)])
+    {
         let server = Server::raw(move |earlier, mut stream| async move {
             if earlier > 0 {
                 return serve_http(stream, |_| async { reply(200) }).await;
@@ -161,7 +194,8 @@ async fn a_post_above_a_goaways_last_stream_is_resent(way: Way) {
             stream.shutdown().await?;
             Ok(stream.read_to_end(&mut Vec::new()).await.map(drop)?)
         });
-        let result = Client::on(Network::H2, way, quick()).send(post(&server.url())).await;
+        let make = if resent { get } else { post };
+        let result = Client::on(Network::H2, way, quick()).send(make(&server.url())).await;
         assert_eq!(
             (result.is_ok(), server.connections()),
             (resent, 1 + usize::from(resent)),
@@ -194,23 +228,6 @@ async fn a_post_parked_behind_a_stream_limit_is_not_resent(way: Way) {
     client.status(get(&server.url())).await;
     let _ = tokio::join!(client.send(post(&server.url())), client.send(post(&server.url())));
     assert_eq!((server.connections(), client.give_ups()), (1, vec![StopReason::NotIdempotent; 2]));
-}
-
-async fn a_cut_handshake_repeats_a_post(way: Way) {
-    let identity = Identity::valid();
-    let acceptor = identity.acceptor.clone();
-    let server = Server::raw(move |earlier, mut stream| {
-        let acceptor = acceptor.clone();
-        async move {
-            if earlier > 1 {
-                return serve_http(acceptor.accept(stream).await?, |_| async { reply(200) }).await;
-            }
-            assert_ne!(stream.read(&mut [0; 8192]).await?, 0);
-            Ok(if earlier == 0 { stream.shutdown().await } else { stream.set_zero_linger() }?)
-        }
-    });
-    let client = Client::on(Network { trusts: Some(&identity), h2: false }, way, quick());
-    assert_eq!((client.status(post(&server.https_url())).await, server.connections()), (200, 3));
 }
 
 async fn a_missing_close_notify_repeats_only_a_get(way: Way) {
@@ -246,28 +263,6 @@ async fn a_post_over_tls_is_resent_after_a_429(way: Way) {
     assert_eq!(client.give_ups(), [StopReason::RetriesExhausted; 150]);
 }
 
-async fn bad_certificates_get_one_attempt(way: Way) {
-    for (identity, trusted) in [
-        (Identity::valid(), false),
-        (Identity::new("localhost", 2001), true),
-        (Identity::new("other.test", 4000), true),
-    ] {
-        let acceptor = identity.acceptor.clone();
-        let server = Server::raw(move |_, stream| {
-            let accepting = acceptor.accept(stream);
-            async { serve_http(accepting.await?, |_| async { reply(200) }).await }
-        });
-        let client =
-            Client::on(Network { trusts: trusted.then_some(&identity), h2: false }, way, quick());
-        let error = client.send(get(&server.https_url())).await.unwrap_err();
-        assert_eq!(
-            (http_backoff::Cause::of(&*error), server.connections()),
-            (http_backoff::Cause::Tls, 1),
-            "{error:?}"
-        );
-    }
-}
-
 async fn an_endless_failed_body_does_not_hold_up_the_retry(way: Way) {
     let server =
         Server::scripted([Act::Endless(ms(0)), Act::Endless(secs(3600)), Act::status(200)]);
@@ -285,28 +280,6 @@ async fn a_drained_failure_keeps_its_connection(way: Way) {
     assert_eq!(server.connections(), 1);
 }
 
-async fn a_resolver_that_fails_once_is_retried(way: Way) {
-    struct Flaky(AtomicUsize);
-    impl Resolve for Flaky {
-        fn resolve(&self, _: Name) -> Resolving {
-            let addresses: Addrs = Box::new([([127, 0, 0, 1], 0).into()].into_iter());
-            let result = if self.0.fetch_add(1, SeqCst) == 0 {
-                Err("no answer".into())
-            } else {
-                Ok(addresses)
-            };
-            Box::pin(std::future::ready(result))
-        }
-    }
-    let server = Server::scripted([Act::status(200)]);
-    let client = Client::over_reqwest(
-        Network::default().reqwest().dns_resolver(Flaky(0.into())),
-        way,
-        quick(),
-    );
-    assert_eq!(client.status(post(&server.url().replace("127.0.0.1", "localhost"))).await, 200);
-}
-
 async fn the_clients_own_timeout_still_applies(way: Way) {
     let server = Server::scripted([Act::Hang]);
     let policy = quick().max_retries(1).attempt_timeout(secs(3600));
@@ -314,17 +287,4 @@ async fn the_clients_own_timeout_still_applies(way: Way) {
     let error = client.send(get(&server.url())).await.unwrap_err();
     assert!(find::<reqwest::Error>(&*error).unwrap().is_timeout());
     assert_eq!(client.give_ups(), [StopReason::RetriesExhausted]);
-}
-
-#[tokio::test]
-async fn https_on_a_client_without_tls_gets_one_attempt() {
-    let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build_http();
-    let policy = quick().on_retry(|_, _| panic!("retried")).build().unwrap();
-    let url = ClosedPort::new().url().replace("http", "https");
-    let error = RetryLayer::new(policy)
-        .layer(client)
-        .oneshot(get(&url).map(|_| String::new()))
-        .await
-        .unwrap_err();
-    assert_eq!(http_backoff::Cause::of(&*error), http_backoff::Cause::Permanent);
 }

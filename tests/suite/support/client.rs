@@ -9,6 +9,7 @@ use http_backoff::{
     RetryRequestExt, StopReason,
 };
 use http_body_util::{BodyExt, Full};
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use reqwest::Body;
 use reqwest_middleware::{ClientBuilder, Middleware, Next, RequestBuilder};
@@ -56,7 +57,7 @@ impl Network<'_> {
         if self.h2 { builder.http2_prior_knowledge() } else { builder }
     }
 
-    fn hyper(self) -> AnyService {
+    pub fn connector(self) -> hyper_rustls::HttpsConnector<HttpConnector> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(self.trusts.map(|identity| identity.authority.clone()));
         let tls = rustls::ClientConfig::builder_with_provider(super::tls::provider())
@@ -64,14 +65,17 @@ impl Network<'_> {
             .unwrap()
             .with_root_certificates(roots)
             .with_no_client_auth();
-        let connector = hyper_rustls::HttpsConnectorBuilder::new()
+        hyper_rustls::HttpsConnectorBuilder::new()
             .with_tls_config(tls)
             .https_or_http()
             .enable_all_versions()
-            .build();
+            .build()
+    }
+
+    fn hyper(self) -> AnyService {
         let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .http2_only(self.h2)
-            .build(connector);
+            .build(self.connector());
         erase(FollowRedirect::new(client))
     }
 }

@@ -1,6 +1,7 @@
 //! Clients for each way in, and servers that fail on cue.
 
 mod client;
+mod fault;
 mod memory;
 mod socket;
 mod tls;
@@ -12,6 +13,7 @@ use http_backoff::{Jitter, RetryPolicy, RetryPolicyBuilder};
 use reqwest::Body;
 
 pub use client::{Client, Network, Way};
+pub use fault::{Direction, Fault, Harm};
 pub use memory::{Memory, reply, reply_with};
 pub use socket::{Act, ClosedPort, Server, read_request, serve_http};
 pub use tls::Identity;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::CertificateDer;
 use tokio_rustls::TlsAcceptor;
 
@@ -18,6 +19,10 @@ impl Identity {
     }
 
     pub fn new(name: &str, last_year: i32) -> Self {
+        Self::valid_in(name, 1975..last_year)
+    }
+
+    pub fn valid_in(name: &str, years: std::ops::Range<i32>) -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "test authority");
@@ -26,7 +31,8 @@ impl Identity {
 
         let (mut server, key) =
             (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
-        server.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        server.not_before = rcgen::date_time_ymd(years.start, 1, 1);
+        server.not_after = rcgen::date_time_ymd(years.end, 1, 1);
         let chain = vec![server.signed_by(&key, &authority).unwrap().into()];
         let config = rustls::ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
@@ -37,6 +43,8 @@ impl Identity {
     }
 }
 
-pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::aws_lc_rs::default_provider().into()
+/// Without the post-quantum key exchange, which is slow in a debug build.
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    let kx_groups = vec![aws_lc_rs::kx_group::X25519];
+    CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() }.into()
 }
