@@ -75,9 +75,9 @@ pub trait RetryRequestExt: Sized {
 
     /// Sends the request, and returns a response whose body continues after a transient failure.
     ///
-    /// That takes a GET whose response has a `Content-Length` and a strong validator, and was not
-    /// decompressed; any other response is returned as it is. The body yields the bytes of one
-    /// version, or an error. Each new byte resets the count of retries.
+    /// That takes a GET whose response has a strong validator; any other response is returned as it
+    /// is. The GET asks for no compression, unless it has an `Accept-Encoding` of its own. The body
+    /// yields the bytes of one version, or an error. Each new byte resets the count of retries.
     fn send_resumable(self) -> impl Future<Output = Result<Response>> + Send;
 }
 

@@ -32,10 +32,15 @@ impl Daemon {
 
     /// Its own retries are off, so that any recovery is ours.
     pub fn haproxy(upstream: u16) -> Self {
+        Self::haproxy_binding("", upstream)
+    }
+
+    /// `options` are added to the `bind` line.
+    pub fn haproxy_binding(options: &str, upstream: u16) -> Self {
         Self::new("haproxy", &["-db", "-f", "conf"], |port| {
             let defaults = "defaults\n mode http\n retries 0\n timeout connect 5s\n timeout client 30s\n timeout server 30s";
             format!(
-                "{defaults}\nlisten front\n bind 127.0.0.1:{port}\n server nginx 127.0.0.1:{upstream}\n"
+                "{defaults}\nlisten front\n bind 127.0.0.1:{port} {options}\n server nginx 127.0.0.1:{upstream}\n"
             )
         })
     }

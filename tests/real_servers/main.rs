@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod daemon;
+mod downloads;
 #[path = "../../examples/mqtt_reconnect.rs"]
 #[expect(dead_code, reason = "the tests stand in for its `main`")]
 mod mqtt_reconnect;

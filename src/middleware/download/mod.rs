@@ -1,6 +1,7 @@
 //! A response body that continues after a transient failure.
 
 mod continuation;
+mod fetch;
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,27 +16,30 @@ use tower::BoxError;
 
 use super::{BoxFuture, Receipt, take_apart};
 use crate::exchange::Head;
-use crate::rules::range::Remainder;
-use continuation::{Download, Resumed, ended_early};
+use crate::rules::range::{Remainder, prefer_identity};
+use fetch::{Download, Resumed, cannot_resume, ended_early, head_of};
 
 pub(super) async fn send(builder: RequestBuilder) -> reqwest_middleware::Result<Response> {
-    let (client, request, mut extensions) = take_apart(builder)?;
-    let repeat = (request.method() == Method::GET)
-        .then(|| Some((request.try_clone()?, extensions.clone())))
-        .flatten();
+    let (client, mut request, mut extensions) = take_apart(builder)?;
+    let mut repeat = None;
+    if request.method() == Method::GET {
+        prefer_identity(request.headers_mut());
+        repeat = request.try_clone().map(|request| (request, extensions.clone()));
+    }
     let receipt = Receipt::default();
     extensions.insert(receipt.clone());
     let response = client.execute_with_extensions(request, &mut extensions).await?;
 
     let policy = receipt.contents().policy.take().filter(|policy| policy.limits().max_retries > 0);
-    let owed = Remainder::of(response.status(), response.headers());
+    let owed = Remainder::of(head_of(&response));
     let (Some((request, extensions)), Some(policy), Some(owed)) = (repeat, policy, owed) else {
         #[cfg(feature = "tracing")]
         crate::driver::telemetry::not_resumable();
         return Ok(response);
     };
+    let (url, unusable_in_a_row) = (response.url().clone(), Default::default());
     let download =
-        Arc::new(Download { client, request, extensions, policy, url: response.url().clone() });
+        Arc::new(Download { client, request, extensions, policy, url, unusable_in_a_row });
     let (head, body) = Head::split(response);
     Ok(head.join(Body::wrap(ResumableBody {
         download,
@@ -67,40 +71,55 @@ impl http_body::Body for ResumableBody {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Self { download, owed, source } = self.get_mut();
         let source = source.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let mut chunk = loop {
+        loop {
             match source {
                 Source::Reading(body) => {
-                    let cut = match ready!(Pin::new(body).poll_frame(cx))
-                        .map(|frame| frame.map(Frame::into_data))
-                    {
-                        Some(Ok(Err(trailers))) if owed.len() == 0 => {
-                            return Poll::Ready(Some(Ok(trailers)));
+                    let polled = ready!(Pin::new(body).poll_frame(cx)).transpose();
+                    let cut = match polled.map(|frame| frame.map(Frame::into_data)) {
+                        Ok(Some(Ok(chunk))) => match owed.accept(chunk) {
+                            Ok(Some(new)) if !new.is_empty() => return data(new),
+                            Ok(_) if owed.is_complete() => return Poll::Ready(None),
+                            Ok(_) => continue,
+                            // Bytes of this reply have gone to the caller, and may be wrong.
+                            Err(mismatch) => {
+                                *source = Source::Failed;
+                                return Poll::Ready(Some(Err(cannot_resume(mismatch))));
+                            }
+                        },
+                        Ok(trailers) => {
+                            owed.end_reply();
+                            if owed.is_complete() {
+                                return Poll::Ready(trailers.and_then(Result::err).map(Ok));
+                            }
+                            ended_early()
                         }
-                        _ if owed.len() == 0 => return Poll::Ready(None),
-                        Some(Ok(Ok(chunk))) => break chunk,
-                        Some(Err(error)) => error.into(),
-                        Some(Ok(Err(_))) | None => ended_early(),
+                        Err(_) if owed.is_complete() => return Poll::Ready(None),
+                        Err(error) => error.into(),
                     };
+                    owed.cut();
                     *source =
                         Source::Resuming(Box::pin(Arc::clone(download).resume(owed.clone(), cut)));
                 }
                 Source::Resuming(resuming) => {
                     let resumed = ready!(resuming.as_mut().poll(cx));
                     *source = Source::Failed;
-                    let (chunk, body) = resumed?;
-                    *source = Source::Reading(body);
-                    break chunk;
+                    let Resumed { new, rest, owed: still_owed } = resumed?;
+                    (*source, *owed) = (Source::Reading(rest), still_owed);
+                    if !new.is_empty() {
+                        return data(new);
+                    }
                 }
                 // Ending cleanly would make a short body look whole.
                 Source::Failed => return Poll::Ready(Some(Err(ended_early()))),
             }
-        };
-        // A server that ignores `Range` can run past the end of the caller's own range.
-        chunk.truncate(owed.advance(chunk.len()));
-        Poll::Ready(Some(Ok(Frame::data(chunk))))
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.owed.len())
+        self.owed.len().map_or_else(SizeHint::new, SizeHint::with_exact)
     }
+}
+
+fn data(chunk: Bytes) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    Poll::Ready(Some(Ok(Frame::data(chunk))))
 }

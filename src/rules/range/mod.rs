@@ -1,154 +1,187 @@
-//! Which responses can be resumed, and which replies continue them.
+//! Which responses can be resumed, which replies continue them, and which of their bytes are new.
 
-use std::time::Duration;
+mod head;
+mod history;
+mod version;
 
-use http::header::{
-    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_RANGE,
-    LAST_MODIFIED, RANGE,
-};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, IF_RANGE, RANGE};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
-/// A file can change twice within the second that `Last-Modified` names, so the date identifies a
-/// version only if the response was made well after it.
-const AGE_OF_A_STRONG_DATE: Duration = Duration::from_secs(60);
+pub(crate) use head::ResponseHead;
 
-/// A run of bytes within a representation.
-#[derive(Clone, Copy)]
-struct Span {
-    start: u64,
-    /// One past the last byte.
-    end: u64,
-    /// The length of the whole representation, if the server knows it.
-    total: Option<u64>,
+use head::Span;
+use history::{Checksum, Tail};
+use version::Version;
+
+/// Why a reply does not continue a download.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mismatch {
+    /// It is of another version, so no later reply will do either.
+    Changed,
+    /// Something is wrong with this reply, and the next may be better.
+    Unusable(&'static str),
+}
+
+/// Asks for the bytes as they are stored, unless the caller chose an encoding. reqwest would ask
+/// for gzip and decompress it, and offsets into decompressed bytes mean nothing to the server.
+pub(crate) fn prefer_identity(headers: &mut HeaderMap) {
+    if !headers.contains_key(ACCEPT_ENCODING) {
+        // A map that is full costs only the chance to resume.
+        let _ = headers.try_insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    }
 }
 
 /// The bytes of one version of a resource that the caller is still owed.
+///
+/// Give each chunk of a body to [`accept`](Self::accept), and report its clean end to
+/// [`end_reply`](Self::end_reply). If the download is then incomplete, call [`cut`](Self::cut), send
+/// a [`request`](Self::request), [`admit`](Self::admit) the reply, and go on with its body.
 #[derive(Clone)]
 pub(crate) struct Remainder {
-    validator: (HeaderName, HeaderValue),
-    encoding: Option<HeaderValue>,
-    span: Span,
+    version: Version,
+    /// Where the first response began.
+    origin: u64,
+    /// What has yet to be read.
+    owed: Span,
+    /// What the reply that is being read has yet to send.
+    reply: Span,
+    /// reqwest removes the length when it decompresses, and leaves no other trace.
+    may_be_decompressed: bool,
+    tail: Tail,
+    /// Kept only for a version that was not settled when the download began.
+    checksum: Option<Checksum>,
 }
 
 impl Remainder {
     /// All of a first response's body, if it can be resumed safely.
-    pub(crate) fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
-        // reqwest removes the length when it decompresses, and leaves no other trace. Offsets into
-        // decompressed bytes mean nothing to the server.
-        content_length(headers)?;
-        Some(Self {
-            validator: strong_validator(headers)?,
-            encoding: headers.get(CONTENT_ENCODING).cloned(),
-            span: Span::of(status, headers)?,
+    pub fn of(head: ResponseHead<'_>) -> Option<Self> {
+        let (version, span) = (Version::of(head)?, head.span()?);
+        head.marks_its_end().then(|| Self {
+            checksum: (!version.is_settled()).then(Checksum::default),
+            version,
+            origin: span.start,
+            owed: span,
+            reply: span,
+            may_be_decompressed: head.content_length().is_none(),
+            tail: Tail::default(),
         })
     }
 
-    pub(crate) fn len(&self) -> u64 {
-        self.span.end - self.span.start
+    /// How many bytes the caller has yet to be given, if the server has said.
+    pub fn len(&self) -> Option<u64> {
+        let repeats = self.checksum.as_ref().map_or(0, Checksum::left_to_verify);
+        Some(self.owed.end?.saturating_sub(self.owed.start).saturating_sub(repeats))
     }
 
-    pub(crate) fn has_entity_tag(&self) -> bool {
-        self.validator.0 == ETAG
+    pub fn is_complete(&self) -> bool {
+        self.owed.end == Some(self.owed.start)
+            && self.checksum.as_ref().is_none_or(|checksum| checksum.left_to_verify() == 0)
     }
 
-    /// Counts bytes as delivered, and says how many of them were owed.
-    pub(crate) fn advance(&mut self, bytes: usize) -> usize {
-        let owed = usize::try_from(self.len()).map_or(bytes, |len| len.min(bytes));
-        self.span.start += owed as u64;
-        owed
+    pub fn has_entity_tag(&self) -> bool {
+        self.version.has_entity_tag()
     }
 
-    /// Makes a request ask for these bytes.
-    pub(crate) fn request(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
-        let Span { start, end, total } = self.span;
-        let range = if total == Some(end) {
-            format!("bytes={start}-")
-        } else {
-            format!("bytes={start}-{}", end - 1)
+    /// Takes the next chunk of the reply, and returns the part that is new to the caller. `None`
+    /// means that it brought the download no further.
+    pub fn accept(&mut self, mut chunk: Bytes) -> Result<Option<Bytes>, Mismatch> {
+        let behind = self.owed.start.saturating_sub(self.reply.start);
+        self.reply.start = self.reply.start.saturating_add(chunk.len() as u64);
+        if self.reply.end.is_some_and(|end| self.reply.start > end) {
+            return Err(Mismatch::Unusable("the server sent more than the range that it named"));
+        }
+        if !self.tail.agrees_with(&split_up_to(&mut chunk, behind), behind) {
+            return Err(Mismatch::Unusable("the reply differs from the bytes before the cut"));
+        }
+        // A server that ignores `Range` can run past the end of the caller's own range.
+        let wanted = self.owed.end.unwrap_or(u64::MAX).saturating_sub(self.owed.start);
+        let mut chunk = split_up_to(&mut chunk, wanted);
+        if chunk.is_empty() {
+            return Ok(None);
+        }
+        self.owed.start += chunk.len() as u64;
+        self.tail.push(&chunk);
+        if let Some(checksum) = &mut self.checksum {
+            chunk = checksum.strip_repeats(chunk)?;
+            if self.version.is_settled() && checksum.left_to_verify() == 0 {
+                self.checksum = None;
+            }
+        }
+        // Bytes that are only verified count as progress once a cut can no longer undo them.
+        Ok((!chunk.is_empty() || self.version.is_settled()).then_some(chunk))
+    }
+
+    /// Notes that the reply ended cleanly, which is how a body of unknown length becomes whole.
+    pub fn end_reply(&mut self) {
+        if self.reply.end.is_none() && self.reply.start == self.owed.start {
+            self.owed.end.get_or_insert(self.owed.start);
+        }
+    }
+
+    /// Prepares for another request. Bytes that were read before the version settled may be of an
+    /// earlier one with the same tag, so they are read again and compared.
+    pub fn cut(&mut self) {
+        if let Some(checksum) = self.checksum.as_mut().filter(|_| !self.version.is_settled()) {
+            checksum.start_over();
+            (self.owed.start, self.tail) = (self.origin, Tail::default());
+        }
+    }
+
+    /// Makes a copy of the first request ask for these bytes.
+    pub fn request(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
+        let Span { mut start, end, total } = self.owed;
+        // A 206 may omit both its date and its encoding. Where that would hide a change, some bytes
+        // that we have are asked for again, to see that they are the same.
+        if self.may_be_decompressed || !self.has_entity_tag() {
+            start -= self.tail.len();
+        }
+        // With nothing to compare, only the same request is sure to be decoded the same way.
+        if self.may_be_decompressed && start == self.origin {
+            return Ok(());
+        }
+        let range = match end.filter(|end| total != Some(*end)) {
+            Some(end) => format!("bytes={start}-{}", end.saturating_sub(1)),
+            None => format!("bytes={start}-"),
         };
         headers.try_insert(RANGE, range.try_into()?)?;
-        headers.try_insert(IF_RANGE, self.validator.1.clone())?;
-        if self.encoding.is_none() {
+        headers.try_insert(IF_RANGE, self.version.condition().clone())?;
+        if !self.may_be_decompressed && !self.version.is_encoded() {
             headers.try_insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"))?;
         }
         Ok(())
     }
 
-    /// How many bytes of a reply to skip before the ones owed, or why it has none of them.
-    pub(crate) fn locate(
-        &self,
-        status: StatusCode,
-        headers: &HeaderMap,
-    ) -> Result<u64, &'static str> {
-        if !matches!(status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
-            return Err("the server did not send the rest");
+    /// Checks that a reply is of this version and leaves no gap, and turns to reading it.
+    pub fn admit(&mut self, head: ResponseHead<'_>) -> Result<(), Mismatch> {
+        if !matches!(head.status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
+            return Err(Mismatch::Unusable("the server did not send the rest"));
         }
-        let (name, value) = &self.validator;
-        if headers.get(name) != Some(value)
-            || headers.get(CONTENT_ENCODING) != self.encoding.as_ref()
-        {
-            return Err("the resource has changed");
-        }
-        let owed = self.span;
-        let continues = |reply: &Span| match (status, reply.total.zip(owed.total)) {
-            (_, Some((now, before))) if now != before => false,
-            // With no length to compare, the reply may have been decompressed.
-            (_, None) if content_length(headers).is_none() => false,
-            (StatusCode::OK, _) => reply.end >= owed.end,
-            _ => reply.start == owed.start,
-        };
-        let reply = Span::of(status, headers)
-            .filter(continues)
-            .ok_or("the server sent a different range")?;
-        Ok(owed.start - reply.start)
-    }
-}
-
-impl Span {
-    fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
-        let length = content_length(headers);
-        match status {
-            // A whole body that claims to be a range could be either.
-            StatusCode::OK
-                if Self::parse(headers)
-                    .is_none_or(|span| span.start == 0 && span.total == length) =>
-            {
-                Some(Self { start: 0, end: length?, total: length })
+        self.version.confirm(head)?;
+        let other_range = Mismatch::Unusable("the server sent a different range");
+        let reply =
+            head.span().filter(|reply| reply.start <= self.owed.start).ok_or(other_range)?;
+        // Otherwise its offsets may count the bytes of another encoding, unless its total agrees.
+        let is_plainly_ours = head.content_length().is_some() && self.version.is_encoded_as(head);
+        match (self.owed.total, reply.total) {
+            (Some(before), Some(now)) if before != now => {
+                return Err(if is_plainly_ours { Mismatch::Changed } else { other_range });
             }
-            StatusCode::PARTIAL_CONTENT => Self::parse(headers)
-                .filter(|span| length.is_none_or(|length| length == span.end - span.start)),
-            _ => None,
+            (None, Some(now)) if now < self.owed.end.unwrap_or(self.owed.start) => {
+                return Err(other_range);
+            }
+            (Some(_), None) if reply.end.is_some() && !is_plainly_ours => return Err(other_range),
+            (None, None) if !head.marks_its_end() => return Err(other_range),
+            _ => {}
         }
-    }
-
-    /// Reads `Content-Range: bytes first-last/total`.
-    fn parse(headers: &HeaderMap) -> Option<Self> {
-        let (unit, range) = text(headers, CONTENT_RANGE)?.split_once(' ')?;
-        let (range, total) = range.split_once('/')?;
-        let (first, last) = range.split_once('-')?;
-        let (start, end) = (first.parse().ok()?, last.parse::<u64>().ok()?.checked_add(1)?);
-        let total = if total == "*" { None } else { Some(total.parse().ok()?) };
-        let valid = unit.eq_ignore_ascii_case("bytes")
-            && start < end
-            && total.is_none_or(|total| end <= total);
-        valid.then_some(Self { start, end, total })
+        self.owed.total = self.owed.total.or(reply.total);
+        self.owed.end = self.owed.end.or(reply.total);
+        self.reply = Span { end: reply.end.or(self.owed.total), ..reply };
+        Ok(())
     }
 }
 
-fn strong_validator(headers: &HeaderMap) -> Option<(HeaderName, HeaderValue)> {
-    if let Some(tag) = headers.get(ETAG) {
-        // A weak tag starts with `W/`, and rules out the date as well.
-        return matches!(tag.as_bytes(), [b'"', .., b'"']).then(|| (ETAG, tag.clone()));
-    }
-    let date = |name| httpdate::parse_http_date(text(headers, name)?).ok();
-    let age = date(DATE)?.duration_since(date(LAST_MODIFIED)?).ok()?;
-    (age >= AGE_OF_A_STRONG_DATE).then_some((LAST_MODIFIED, headers.get(LAST_MODIFIED)?.clone()))
-}
-
-fn content_length(headers: &HeaderMap) -> Option<u64> {
-    text(headers, CONTENT_LENGTH)?.parse().ok()
-}
-
-fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
+/// Splits off the first `count` bytes, or all if there are fewer.
+fn split_up_to(chunk: &mut Bytes, count: u64) -> Bytes {
+    chunk.split_to(usize::try_from(count).map_or(chunk.len(), |count| count.min(chunk.len())))
 }

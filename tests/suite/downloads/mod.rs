@@ -1,79 +1,17 @@
 //! `send_resumable`.
 
-use std::io;
+mod server;
+mod unusual;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, Response};
 use http_backoff::{RetryMiddleware, RetryRequestExt};
-use reqwest::Body;
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, RequestBuilder};
-use tower::BoxError;
 
 use crate::support::*;
+use server::*;
 
-const SIZE: usize = 50_000;
 const NETWORKS: [Network<'_>; 2] = [Network { h2: false, trusts: None }, Network::H2];
-
-/// How the server meets one request for the file.
-#[derive(Clone, Copy, Debug)]
-struct Serve {
-    /// The seed of the file's bytes.
-    version: u64,
-    headers: &'static [(&'static str, &'static str)],
-    /// Turns the range that was asked for into the one that is sent.
-    range: fn(usize, usize) -> Option<(usize, usize)>,
-    cut_after: usize,
-    status: Option<u16>,
-}
-
-const WHOLE: Serve = Serve {
-    version: 1,
-    headers: &[("etag", "\"1\"")],
-    range: |start, end| Some((start, end)),
-    cut_after: usize::MAX,
-    status: None,
-};
-const CUT: Serve = Serve { cut_after: 10_000, ..WHOLE };
-const IGNORES_RANGE: Serve = Serve { range: |_, _| None, ..WHOLE };
-
-impl Serve {
-    fn answer(self, headers: &HeaderMap) -> Result<Response<Body>, BoxError> {
-        if let Some(status) = self.status {
-            return reply_with(status, self.headers);
-        }
-        let asked = headers
-            .get("range")
-            .and_then(|range| range.to_str().ok()?.strip_prefix("bytes=")?.split_once('-'));
-        let range = asked.and_then(|(first, last)| {
-            (self.range)(first.parse().unwrap(), last.parse().map_or(SIZE, |last: usize| last + 1))
-        });
-        let (start, end) = range.unwrap_or((0, SIZE));
-        let mut response = reply_with(if range.is_some() { 206 } else { 200 }, self.headers)?;
-        response.headers_mut().insert("content-length", (end - start).into());
-        if range.is_some() {
-            response
-                .headers_mut()
-                .entry("content-range")
-                .or_insert(format!("bytes {start}-{}/{SIZE}", end - 1).parse()?);
-        }
-        let data =
-            noise(self.version, SIZE).slice(start..end.min(start.saturating_add(self.cut_after)));
-        let cut = stream::iter((self.cut_after < end - start).then_some(())).then(|()| async {
-            // Lets the client read what came before, which an h2 reset would discard.
-            tokio::time::sleep(ms(30)).await;
-            Err(io::Error::other("cut"))
-        });
-        Ok(response.map(|_| Body::wrap_stream(stream::iter([Ok(data)]).chain(cut))))
-    }
-}
-
-fn file_server(script: &[Serve]) -> Server {
-    let script = script.to_vec();
-    Server::http(move |earlier, request| {
-        std::future::ready(script[earlier.min(script.len() - 1)].answer(request.headers()))
-    })
-}
 
 fn client(network: Network<'_>) -> ClientWithMiddleware {
     let policy = quick().max_retries(3).build().unwrap();
@@ -160,26 +98,58 @@ async fn a_server_may_ignore_or_shorten_the_range() {
 }
 
 #[tokio::test]
-async fn versions_are_never_spliced() {
+async fn a_new_version_ends_the_download() {
     let changed = Serve { version: 2, headers: &[("etag", "\"2\"")], ..WHOLE };
     for second in [
         changed,
         Serve { range: |_, _| None, ..changed },
-        Serve { headers: &[], ..changed },
-        Serve { headers: &[("etag", "W/\"1\"")], ..changed },
-        Serve { headers: &[("etag", "\"1\""), ("content-encoding", "br")], ..changed },
         Serve {
             headers: &[("etag", "\"1\""), ("content-range", "bytes 10000-49999/60000")],
             ..changed
         },
-        Serve { headers: &[("etag", "\"1\""), ("content-range", "bytes nonsense")], ..changed },
-        Serve { range: |start, end| Some((start + 1, end)), ..WHOLE },
-        Serve { range: |start, end| Some((start.saturating_sub(1), end)), ..WHOLE },
     ] {
-        assert_eq!(download(&[CUT, second], false).await, 2);
+        assert_eq!(download(&[CUT, second, WHOLE], false).await, 2);
     }
+}
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_used_is_a_failed_try() {
+    let other = |headers| Serve { version: 2, headers, ..WHOLE };
+    for second in [
+        other(&[]),
+        Serve { range: |_, _| None, ..other(&[]) },
+        other(&[("etag", "W/\"1\"")]),
+        other(&[("etag", "\"1\""), ("content-encoding", "compress")]),
+        other(&[("etag", "\"1\""), ("content-range", "bytes nonsense")]),
+        Serve { range: |start, end| Some((start + 1, end)), ..WHOLE },
+        Serve { range: |start, _| Some((0, start)), ..WHOLE },
+        Serve { range: |start, end| Some((start - 100, end)), version: 2, ..WHOLE },
+        Serve { status: Some(416), ..WHOLE },
+        Serve { status: Some(204), ..WHOLE },
+    ] {
+        assert_eq!(download(&[CUT, second, WHOLE], true).await, 3, "{second:?}");
+    }
+    assert_eq!(download(&[CUT, other(&[])], false).await, 4);
+
     let moved = Serve { status: Some(302), headers: &[("location", "/other")], ..WHOLE };
-    download(&[CUT, moved, Serve { version: 2, ..WHOLE }], false).await;
+    let elsewhere = Serve { version: 2, ..WHOLE };
+    assert_eq!(download(&[CUT, moved, elsewhere, WHOLE], true).await, 4);
+}
+
+#[tokio::test]
+async fn a_server_whose_ranges_are_broken_is_asked_for_everything() {
+    let leaves_a_gap = Serve { range: |start, end| Some((start + 1, end)), ..WHOLE };
+    assert_eq!(download(&[CUT, leaves_a_gap], true).await, 4);
+}
+
+#[tokio::test]
+async fn credentials_go_only_to_the_callers_url() {
+    let storage = file_server(&[CUT, WHOLE]);
+    let front = Server::scripted([Act::redirect(302, &storage.url())]);
+    let (data, error) = read(client(Network::default()).get(front.url()).bearer_auth("key")).await;
+    assert!(error.is_none() && data == noise(1, SIZE));
+    let with_key = |server: &Server| server.heads().concat().matches("Bearer key").count();
+    assert_eq!((with_key(&front), with_key(&storage)), (2, 0));
 }
 
 #[tokio::test]
@@ -207,11 +177,9 @@ async fn a_redirect_may_change_the_query_only_under_an_entity_tag() {
     let (first, second) = (moved(&[("location", "/?id=1")]), moved(&[("location", "/?id=2")]));
     download(&[first, CUT, second, WHOLE], true).await;
     let headers = &[("last-modified", "Sat, 05 Nov 1994 08:49:37 GMT")];
-    download(
-        &[first, Serve { headers, ..CUT }, second, Serve { headers, version: 2, ..WHOLE }],
-        false,
-    )
-    .await;
+    let other = Serve { headers, version: 2, ..WHOLE };
+    let script = [first, Serve { headers, ..CUT }, second, other, second, other, second, other];
+    download(&script, false).await;
 }
 
 #[tokio::test]
@@ -276,9 +244,12 @@ async fn any_run_of_cuts_gives_the_source_or_an_error() {
             Serve { version: 2, headers: &[("etag", "\"2\"")], ..WHOLE },
         ];
         let mut script: Vec<_> = (0..3)
-            .map(|_| Serve { cut_after: random.usize(..SIZE), ..kinds[random.usize(..5)] })
+            .map(|_| {
+                let (cut_after, chunked) = (random.usize(..SIZE), random.bool());
+                Serve { cut_after, chunked, ..kinds[random.usize(..5)] }
+            })
             .collect();
-        script[0] = Serve { cut_after: script[0].cut_after, ..WHOLE };
+        script[0] = Serve { cut_after: script[0].cut_after, chunked: script[0].chunked, ..WHOLE };
         script.push(WHOLE);
         let network = NETWORKS[random.usize(..2)];
         async move {
