@@ -1,5 +1,7 @@
 //! Downloads a file through broken connections: `cargo run --example download -- URL FILE`.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use http_backoff::{RetryMiddleware, RetryPolicy, RetryRequestExt};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -19,9 +21,16 @@ async fn main() -> anyhow::Result<()> {
             notices.suspend(|| eprintln!("{}; retrying in {wait:.0?}", attempt.cause()))
         })
         .build()?;
-    // The read timeout turns a stall into a failure, which can be resumed.
-    let client =
-        reqwest::Client::builder().read_timeout(std::time::Duration::from_secs(30)).build()?;
+    let client = reqwest::Client::builder()
+        // Turns a stall into a failure, which can be resumed.
+        .read_timeout(Duration::from_secs(30))
+        // Moves on from an address that drops packets.
+        .connect_timeout(Duration::from_secs(10))
+        // Closes a silent h2 connection, which every retry would otherwise use again.
+        .http2_keep_alive_interval(Duration::from_secs(10))
+        .http2_keep_alive_timeout(Duration::from_secs(10))
+        .http2_keep_alive_while_idle(true)
+        .build()?;
     let client =
         reqwest_middleware::ClientBuilder::new(client).with(RetryMiddleware::new(policy)).build();
 

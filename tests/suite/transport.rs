@@ -27,7 +27,7 @@ scenarios!(real clock, every way:
     an_endless_failed_body_does_not_hold_up_the_retry,
     a_drained_failure_keeps_its_connection,
 );
-scenarios!(real clock, reqwest ways: the_clients_own_timeout_still_applies);
+scenarios!(real clock, reqwest ways: the_clients_own_timeout_still_applies, pings_let_a_retry_leave_a_silent_h2_connection);
 
 fn faults() -> [Act; 6] {
     [
@@ -287,4 +287,22 @@ async fn the_clients_own_timeout_still_applies(way: Way) {
     let error = client.send(get(&server.url())).await.unwrap_err();
     assert!(find::<reqwest::Error>(&*error).unwrap().is_timeout());
     assert_eq!(client.give_ups(), [StopReason::RetriesExhausted]);
+}
+
+async fn pings_let_a_retry_leave_a_silent_h2_connection(way: Way) {
+    let server = Server::raw(|earlier, mut stream| async move {
+        if earlier == 0 {
+            stream.read_to_end(&mut Vec::new()).await?;
+        }
+        serve_http(stream, |_| async { reply(200) }).await
+    });
+    let reqwest = Network::H2
+        .reqwest()
+        .http2_keep_alive_interval(ms(200))
+        .http2_keep_alive_timeout(ms(200))
+        .http2_keep_alive_while_idle(true);
+    let client =
+        Client::over_reqwest(reqwest, way, quick().max_retries(9).attempt_timeout(ms(150)));
+    assert_eq!(client.status(get(&server.url())).await, 200);
+    assert!(server.connections() > 1);
 }
