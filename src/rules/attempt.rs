@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, Method, StatusCode, Uri};
 
 use super::marked::Mark;
-use super::{AnyError, Cause, Target, error_chain, retry_after};
+use super::{AnyError, Cause, Target, error_chain, hints};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome<'a> {
@@ -93,7 +93,7 @@ impl<'a> Attempt<'a> {
     /// The least wait that the outcome asks for.
     pub(crate) fn hint(&self, now: fn() -> SystemTime) -> Option<Duration> {
         match self.outcome {
-            Outcome::Response(_, headers) => retry_after::parse(headers, now),
+            Outcome::Response(_, headers) => hints::wait(headers, now),
             Outcome::Error(error) => {
                 error_chain::links(error?).find_map(|link| link.downcast_ref::<Mark>())?.wait
             }

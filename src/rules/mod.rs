@@ -5,11 +5,11 @@ mod attempt;
 mod cause;
 mod classify;
 mod error_chain;
+pub(crate) mod hints;
 mod idempotency;
 mod marked;
 #[cfg(feature = "reqwest")]
 pub(crate) mod range;
-mod retry_after;
 mod target;
 
 pub use attempt::{Attempt, Decision};

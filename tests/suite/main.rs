@@ -5,6 +5,7 @@ mod classification;
 mod connecting;
 mod downloads;
 mod grpc;
+mod hints;
 mod nesting;
 mod outage;
 mod proxies;

@@ -72,10 +72,7 @@ async fn a_date_without_a_date_header_is_measured_from_now(way: Way) {
 
 async fn a_malformed_hint_means_ordinary_backoff(way: Way) {
     let dates = ["Sun, 06 Nov 1994 08:49:30 GMT", "Sun, 32 Nov 2094 08:49:37 GMT"];
-    for hint in ["0", "", "-1", "1m0s", "0x10", "1e3", "٣", ".", "1.2.3", "inf", "NaN"]
-        .into_iter()
-        .chain(dates)
-    {
+    for hint in ["0", "", "-1", "0x10", "٣", ".", "1.2.3", "inf", "NaN"].into_iter().chain(dates) {
         assert_eq!(retry_time(way, &[("retry-after", hint), DATE]).await, Some(200), "{hint}");
     }
 }
