@@ -1,19 +1,29 @@
-//! Loads a policy from a JSON, TOML or YAML file, under any `RETRY_*` environment variables:
-//! `cargo run --example settings --features serde -- examples/retry.toml`.
+//! Loads a policy from a JSON, TOML or YAML file, and lets `RETRY_*` environment variables override
+//! it: `RETRY_MAX_RETRIES=9 cargo run --example settings --features serde -- examples/retry.toml`.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::Context;
 use config::{Config, Environment, File};
 use http_backoff::RetryPolicy;
+use serde::de::DeserializeSeed;
 
 fn main() -> anyhow::Result<()> {
-    let path: PathBuf = std::env::args_os().nth(1).context("usage: settings FILE")?.into();
-    let policy: RetryPolicy = Config::builder()
-        .add_source(File::from(path))
-        .add_source(Environment::with_prefix("RETRY"))
-        .build()?
-        .try_deserialize()?;
-    println!("{policy:#?}");
+    let path = std::env::args_os().nth(1).context("usage: settings FILE")?;
+    println!("{:#?}", load(path.as_ref(), Environment::with_prefix("RETRY"))?);
     Ok(())
+}
+
+/// Reads the sources one after the other. Merged by `config`, `maxRetries` and `max_retries` would
+/// be two keys, and an empty variable would erase the file's value.
+pub fn load(path: &Path, environment: Environment) -> anyhow::Result<RetryPolicy> {
+    let file = Config::builder().add_source(File::from(path)).build()?;
+    let environment = Config::builder().add_source(environment).build()?;
+    let policy = RetryPolicy::builder()
+        .deserialize(file)
+        .with_context(|| format!("in {}", path.display()))?
+        .deserialize(environment)
+        .context("in the environment")?
+        .build()?;
+    Ok(policy)
 }

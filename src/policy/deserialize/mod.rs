@@ -4,7 +4,7 @@ mod value;
 
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 
 use super::{RetryPolicy, RetryPolicyBuilder};
 use value::Value;
@@ -47,30 +47,54 @@ const SETTINGS: [(&str, Setter); 16] = [
 /// ```
 impl<'de> Deserialize<'de> for RetryPolicy {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(PolicyVisitor)
+        RetryPolicy::builder().deserialize(deserializer)?.build().map_err(Error::custom)
     }
 }
 
-struct PolicyVisitor;
+/// Reads settings over the builder's own, so that sources can be laid one over another.
+///
+/// Keys and values are as for [`RetryPolicy`]. A missing or empty setting keeps the builder's value,
+/// and the settings are checked together by [`build`](RetryPolicyBuilder::build).
+///
+/// ```
+/// use serde::de::DeserializeSeed;
+/// use serde_json::json;
+///
+/// let policy = http_backoff::RetryPolicy::builder()
+///     .deserialize(json!({ "maxRetries": 3, "deadline": "1m" }))?
+///     .deserialize(json!({ "max_retries": "9", "deadline": "" }))?
+///     .build()?;
+/// assert_eq!(policy.backoff().len(), 9);
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
+impl<'de> DeserializeSeed<'de> for RetryPolicyBuilder {
+    type Value = Self;
 
-impl<'de> Visitor<'de> for PolicyVisitor {
-    type Value = RetryPolicy;
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(SettingsVisitor(self))
+    }
+}
+
+struct SettingsVisitor(RetryPolicyBuilder);
+
+impl<'de> Visitor<'de> for SettingsVisitor {
+    type Value = RetryPolicyBuilder;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a map of retry settings")
     }
 
     /// A YAML section with every line commented out.
-    fn visit_unit<E: Error>(self) -> Result<RetryPolicy, E> {
-        Ok(RetryPolicy::default())
+    fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+        Ok(self.0)
     }
 
-    fn visit_none<E: Error>(self) -> Result<RetryPolicy, E> {
+    fn visit_none<E: Error>(self) -> Result<Self::Value, E> {
         self.visit_unit()
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RetryPolicy, A::Error> {
-        let mut policy = RetryPolicy::builder();
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut policy = self.0;
         let mut seen = Vec::new();
         while let Some(key) = map.next_key::<String>()? {
             let (name, set) = find(&key).map_err(Error::custom)?;
@@ -86,7 +110,7 @@ impl<'de> Visitor<'de> for PolicyVisitor {
             }
             seen.push((name, key));
         }
-        policy.build().map_err(Error::custom)
+        Ok(policy)
     }
 }
 

@@ -36,12 +36,9 @@ impl Value {
         if text.parse::<f64>().is_ok_and(|number| number > 0.0 && number.is_finite()) {
             return Err(format!("{text} has no unit; write `{text}s` or `{text}ms`"));
         }
-        // The library can panic on a sum near `Duration::MAX`, which takes more digits than this.
-        let is_sane = text.bytes().filter(u8::is_ascii_digit).count() <= 18;
-        // In lower case `1M` is a minute, and not the library's month.
-        let duration =
-            is_sane.then(|| humantime::parse_duration(&text.to_lowercase()).ok()).flatten();
-        duration.ok_or_else(|| self.expected("a duration such as `250ms`, `30s` or `1m 30s`"))
+        // In lower case `1M` is a minute, and not a month.
+        parse_duration(&text.to_lowercase())
+            .ok_or_else(|| self.expected("a duration such as `250ms`, `1.5s` or `1m 30s`"))
     }
 
     pub(super) fn switch(&self) -> Result<bool, String> {
@@ -88,6 +85,20 @@ impl Value {
     fn expected(&self, what: &str) -> String {
         format!("expected {what}, found `{}`", self.text().unwrap_or_default().escape_debug())
     }
+}
+
+/// Neither library's grammar holds the other's. humantime reads days and longer units, in any
+/// order; jiff reads `500 milliseconds`, `PT30S` and `00:00:30`.
+fn parse_duration(text: &str) -> Option<Duration> {
+    // humantime can panic on a sum near `Duration::MAX`, which takes more digits than this.
+    let is_sane = text.bytes().filter(u8::is_ascii_digit).count() <= 18;
+    // jiff reads a comma as a decimal point, but `1,500ms` may mean 1500.
+    let is_ambiguous = text.split(',').skip(1).any(|rest| rest.starts_with(char::is_numeric));
+    if !is_sane || is_ambiguous {
+        return None;
+    }
+    let by_jiff = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    humantime::parse_duration(text).ok().or_else(by_jiff)
 }
 
 const JITTERS: &str = "`equal`, `full` or `none`";

@@ -6,6 +6,11 @@ use http_backoff::{Jitter, RetryPolicy};
 
 use crate::support::*;
 
+#[path = "../../../examples/settings.rs"]
+#[expect(dead_code, reason = "the tests stand in for its `main`")]
+mod example;
+mod released;
+
 fn load(source: impl config::Source + Send + Sync + 'static) -> Result<String, String> {
     let policy = Config::builder()
         .add_source(source)
@@ -109,6 +114,8 @@ fn a_mistake_is_named() {
         (r#"{"deadline": "99999999999999999999999 years"}"#, "`deadline`: expected a duration"),
         (r#"{"deadline": {"secs": 1}}"#, "`deadline`: expected a plain value"),
         (r#"{"deadline": "18446744073709551615s 1000ms"}"#, "`deadline`: expected a duration"),
+        (r#"{"deadline": "1,500ms"}"#, "`deadline`: expected a duration"),
+        (r#"{"deadline": "5s ago"}"#, "`deadline`: expected a duration"),
         (r#"{"deadline": 0}"#, "deadline is zero"),
         (r#"{"jitter": 0.5}"#, "`jitter`: expected `equal`, `full` or `none`"),
         (r#"{"retryStatuses": ["5xx"]}"#, "`retryStatuses`: `5xx` is not a status code"),
@@ -127,4 +134,67 @@ fn a_mistake_is_named() {
 fn a_loaded_policy_can_be_given_more() {
     let policy: RetryPolicy = serde_json::from_str(r#"{"maxRetries": 2}"#).unwrap();
     assert_eq!(built(policy.to_builder().jitter(Jitter::None)), built(exact().max_retries(2)));
+}
+
+/// Runs the example on a TOML file with this text, under these variables.
+fn layered(toml: &str, variables: &[(&str, &str)]) -> Result<String, String> {
+    let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+    std::fs::write(&file, toml).unwrap();
+    let variables = variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+    let environment = Environment::with_prefix("RETRY").source(Some(variables.collect()));
+    let policy = example::load(file.path(), environment);
+    policy.map(|policy| format!("{policy:?}")).map_err(|error| format!("{error:#}"))
+}
+
+#[test]
+fn a_variable_replaces_the_files_setting_however_that_is_spelled() {
+    for key in ["max_retries", "maxRetries", "max-retries", "MAX_RETRIES"] {
+        let policy = layered(&format!("{key} = 3\njitter = 'none'"), &[("RETRY_MAX_RETRIES", "9")]);
+        assert_eq!(policy, built(exact().max_retries(9)), "{key}");
+    }
+    assert_eq!(
+        layered(
+            "budget = false\nretryStatuses = [409]",
+            &[("RETRY_BUDGET", "on"), ("RETRY_RETRY_STATUSES", "423")]
+        ),
+        built(RetryPolicy::builder().retry_status(StatusCode::LOCKED))
+    );
+}
+
+#[test]
+fn an_empty_variable_leaves_the_files_setting() {
+    for blank in ["", " "] {
+        let policy = layered("max_retries = 0", &[("RETRY_MAX_RETRIES", blank)]);
+        assert_eq!(policy, built(RetryPolicy::builder().max_retries(0)));
+    }
+}
+
+#[test]
+fn layers_are_checked_together_and_a_mistake_names_its_layer() {
+    let file = "initial_delay = '5s'\nmax_delay = '1s'";
+    assert_eq!(
+        layered(file, &[("RETRY_MAX_DELAY", "9s")]),
+        built(RetryPolicy::builder().initial_delay(secs(5)).max_delay(secs(9)))
+    );
+    assert!(layered(file, &[]).unwrap_err().contains("is above max_delay"));
+    assert!(layered("deadline = 5", &[]).unwrap_err().contains(".toml: `deadline`"));
+    let error = layered("", &[("RETRY_DEADLINE", "5")]).unwrap_err();
+    assert!(error.contains("environment: `deadline`"), "{error}");
+}
+
+#[test]
+fn durations_can_be_written_out() {
+    for (text, duration) in [
+        ("500 milliseconds", ms(500)),
+        ("1 Millisecond", ms(1)),
+        ("500 msecs", ms(500)),
+        ("2000 microseconds", ms(2)),
+        ("1 minute, 30 seconds", secs(90)),
+        ("1 second 500 milliseconds", ms(1500)),
+        ("PT1M30S", secs(90)),
+        ("00:01:30", secs(90)),
+    ] {
+        let policy = json(&format!(r#"{{"deadline": "{text}"}}"#));
+        assert_eq!(policy, built(RetryPolicy::builder().deadline(duration)), "{text}");
+    }
 }
