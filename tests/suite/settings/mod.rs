@@ -198,3 +198,14 @@ fn durations_can_be_written_out() {
         assert_eq!(policy, built(RetryPolicy::builder().deadline(duration)), "{text}");
     }
 }
+
+#[test]
+fn the_example_takes_an_extension_in_any_case() {
+    let load = |extension| {
+        let file = tempfile::Builder::new().suffix(extension).tempfile().unwrap();
+        std::fs::write(&file, "max_retries: 2").unwrap();
+        example::load(file.path(), Environment::default().source(Some([].into())))
+    };
+    assert_eq!(load(".YML").unwrap().backoff().len(), 2);
+    assert!(load(".txt").unwrap_err().to_string().contains("does not end in .json"));
+}
