@@ -1,6 +1,7 @@
 //! Behaviour through the public API. Most scenarios are written once and run through every way in.
 
 mod budget;
+mod chaos;
 mod classification;
 mod connecting;
 mod downloads;

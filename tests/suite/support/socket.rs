@@ -24,8 +24,12 @@ impl ClosedPort {
         Self(socket)
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.0.local_addr().unwrap()
+    }
+
     pub fn url(&self) -> String {
-        format!("http://{}/", self.0.local_addr().unwrap())
+        format!("http://{}/", self.address())
     }
 }
 
