@@ -25,7 +25,7 @@ impl Daemon {
         Self::new("nginx", &["-p", ".", "-e", "error.log", "-c", "conf"], |port| {
             let http = format!("{} access_log access.log; {http}", temp_paths.concat());
             format!(
-                "daemon off; pid pid; events {{}} http {{ {http} server {{ listen 127.0.0.1:{port} {listen}; root .; {server} }} }}"
+                "daemon off; pid pid; events {{ worker_connections 4096; }} http {{ {http} server {{ listen 127.0.0.1:{port} {listen}; root .; {server} }} }}"
             )
         })
     }
