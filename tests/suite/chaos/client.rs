@@ -50,7 +50,7 @@ pub enum Stack {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Payload {
     Bodiless,
     InMemory,
