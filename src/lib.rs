@@ -76,14 +76,16 @@ mod policy;
 mod rules;
 mod run;
 
-pub use body::ReplayBody;
+pub use body::{ReadAhead, ReadBodies, ReplayBody};
 pub use engine::{Backoff, Jitter, Report, StopReason, TimeoutError};
 pub use exchange::{ResendCount, ServiceError};
-pub use layer::{CloneBody, Retry, RetryLayer, StreamingRetry, StreamingRetryLayer, future};
+pub use layer::{
+    CloneBody, ResponseBodies, Retry, RetryLayer, StreamingRetry, StreamingRetryLayer, future,
+};
 #[cfg(feature = "reqwest")]
 pub use middleware::{RetryMiddleware, RetryRequestExt};
 pub use policy::{ConfigError, RetryPolicy, RetryPolicyBuilder};
-pub use rules::{Attempt, Cause, Decision, Idempotent, Marked};
+pub use rules::{Attempt, Cause, Decision, Idempotent, Marked, NotIdempotent, RetryScope};
 pub use run::{AsError, Reconnect, RunError, kind};
 
 /// Compiles the manual's snippets as doctests.

@@ -1,5 +1,6 @@
 //! Reads a response's body before its caller does, or in place of a caller who never will.
 
+use std::fmt;
 use std::mem;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,8 +15,35 @@ const LEAST_FRAME_COST: usize = 64;
 
 type NextFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
-/// A response body that yields what was read ahead, and then the rest.
-pub(crate) struct ReadAhead<B>(Arc<Mutex<Buffer<B>>>);
+/// A response body that yields what was read ahead, and then the rest. See
+/// [`RetryLayer::read_bodies`](crate::RetryLayer::read_bodies).
+pub struct ReadAhead<B>(Arc<Mutex<Buffer<B>>>);
+
+/// The choice that [`RetryLayer::read_bodies`](crate::RetryLayer::read_bodies) makes.
+pub struct ReadBodies<B> {
+    wrap: fn(ReadAhead<B>) -> B,
+    read: fn(B) -> ReadAhead<B>,
+}
+
+impl<B> ReadBodies<B> {
+    pub(crate) fn new(wrap: fn(ReadAhead<B>) -> B) -> Self
+    where
+        B: Body<Error: Into<BoxError>>,
+    {
+        let read = |body| {
+            ReadAhead::new(body, Some(Vec::new()), |body, cx| {
+                poll_bytes(body, cx).map_err(Into::into)
+            })
+        };
+        Self { wrap, read }
+    }
+
+    /// A body for the response to carry, and a handle that reads ahead in it.
+    pub(crate) fn share(self, body: B) -> (B, ReadAhead<B>) {
+        let handle = (self.read)(body);
+        ((self.wrap)(ReadAhead(Arc::clone(&handle.0))), handle)
+    }
+}
 
 struct Buffer<B> {
     /// A copy, since a chunk can pin its connection's whole buffer. `None` when draining.
@@ -36,14 +64,6 @@ enum Rest<B> {
 }
 
 impl<B: Body> ReadAhead<B> {
-    #[cfg(feature = "reqwest")]
-    pub(crate) fn keeping(body: B) -> Self
-    where
-        B::Error: Into<BoxError>,
-    {
-        Self::new(body, Some(Vec::new()), |body, cx| poll_bytes(body, cx).map_err(Into::into))
-    }
-
     /// Throws away what it reads. `None` if there is nothing to read.
     pub(crate) fn draining(body: B) -> Option<Self> {
         let poll =
@@ -69,17 +89,23 @@ fn poll_bytes<B: Body>(
 }
 
 impl<B> ReadAhead<B> {
-    /// Another handle to the same body, for the response to carry.
-    #[cfg(feature = "reqwest")]
-    pub(crate) fn share(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-
     /// Reads until the body ends or is known to be over `limit` bytes, and says whether it ended.
     pub(crate) fn poll_fill(&self, limit: usize, cx: &mut Context<'_>) -> Poll<bool> {
-        let Buffer { read, cost, rest, length, poll } = &mut *self.lock();
+        let buffer = self.lock();
+        if matches!(buffer.rest, Rest::Unread(_))
+            && buffer.length.is_some_and(|it| it > limit as u64)
+        {
+            return Poll::Ready(false);
+        }
+        drop(buffer);
+        self.poll_start(limit, cx)
+    }
+
+    /// Reads until the body ends or over `limit` bytes have come, and says whether it ended.
+    pub(crate) fn poll_start(&self, limit: usize, cx: &mut Context<'_>) -> Poll<bool> {
+        let Buffer { read, cost, rest, poll, .. } = &mut *self.lock();
         while let Rest::Unread(body) = rest {
-            if *cost > limit || length.is_some_and(|length| length > limit as u64) {
+            if *cost > limit {
                 return Poll::Ready(false);
             }
             match ready!(poll(body.as_mut(), cx)).map(|frame| frame.map(Frame::into_data)) {
@@ -92,7 +118,28 @@ impl<B> ReadAhead<B> {
                 None => *rest = Rest::Ended,
             }
         }
+        read.iter_mut().for_each(Vec::shrink_to_fit);
         Poll::Ready(true)
+    }
+
+    /// A copy of up to `limit` bytes of what has been read.
+    pub(crate) fn start(&self, limit: usize) -> Vec<u8> {
+        self.lock()
+            .read
+            .as_ref()
+            .map_or_else(Vec::new, |read| read[..read.len().min(limit)].to_vec())
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.lock().read.as_ref().map_or(0, Vec::capacity)
+    }
+
+    /// Lets go of the body. Reading it then fails, so that it cannot pass for a short one.
+    pub(crate) fn cut(&self) {
+        let mut buffer = self.lock();
+        let error =
+            "this failed response's body was too large or too slow to keep while its call waited";
+        (buffer.read, buffer.rest) = (None, Rest::Last(Err(error.into())));
     }
 
     fn lock(&self) -> MutexGuard<'_, Buffer<B>> {
@@ -121,5 +168,25 @@ impl<B> Body for ReadAhead<B> {
 
     fn size_hint(&self) -> SizeHint {
         self.lock().length.map(SizeHint::with_exact).unwrap_or_default()
+    }
+}
+
+impl<B> Clone for ReadBodies<B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B> Copy for ReadBodies<B> {}
+
+impl<B> fmt::Debug for ReadBodies<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadBodies").finish_non_exhaustive()
+    }
+}
+
+impl<B> fmt::Debug for ReadAhead<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadAhead").finish_non_exhaustive()
     }
 }

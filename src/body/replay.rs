@@ -33,6 +33,9 @@ struct Upload<B> {
     /// `None` once it has ended or failed.
     source: Option<Pin<Box<B>>>,
     failed: bool,
+    /// Whether any attempt has polled the source, and whether the current one has polled its body.
+    source_polled: bool,
+    polled: bool,
     /// `None` once it has missed a frame.
     record: Option<Record>,
     /// Which attempt may read.
@@ -54,6 +57,8 @@ impl<B: Body> Recorder<B> {
             Arc::new(Mutex::new(Upload {
                 source: Some(Box::pin(source)),
                 failed: false,
+                source_polled: false,
+                polled: false,
                 record: Some(Record::new(if fits { cap } else { 0 })),
                 turn: 0,
                 backlog: VecDeque::new(),
@@ -85,10 +90,15 @@ impl<B> Recorder<B> {
         self.take_over(|upload| (!upload.failed).then(VecDeque::new))
     }
 
-    /// Whether some request still holds the body.
+    /// Gives the upload to the next attempt, if none of it has been asked for.
     #[cfg(feature = "reqwest")]
-    pub(crate) fn is_being_sent(&self) -> bool {
-        self.0.upload.as_ref().is_some_and(|upload| Arc::strong_count(upload) > 1)
+    pub(crate) fn rewind_unread(&mut self) -> bool {
+        self.take_over(|upload| (!upload.source_polled).then(VecDeque::new))
+    }
+
+    /// Whether there is a body, and the current attempt has not begun to send it.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.0.lock().is_some_and(|upload| !upload.polled)
     }
 
     #[cfg(feature = "reqwest")]
@@ -102,7 +112,7 @@ impl<B> Recorder<B> {
     ) -> bool {
         let Some(mut upload) = self.0.lock() else { return true };
         let Some(backlog) = backlog(&mut upload) else { return false };
-        upload.backlog = backlog;
+        (upload.backlog, upload.polled) = (backlog, false);
         upload.turn += 1;
         let reader = upload.reader.take();
         drop(upload);
@@ -137,6 +147,7 @@ impl<B: Body<Error: Into<BoxError>>> Upload<B> {
         if turn != self.turn {
             return Poll::Ready(Some(Err("the request body was taken over by a retry".into())));
         }
+        self.polled = true;
         if self.failed {
             return Poll::Ready(Some(Err("the request body has already failed".into())));
         }
@@ -144,6 +155,7 @@ impl<B: Body<Error: Into<BoxError>>> Upload<B> {
             return Poll::Ready(Some(Ok(frame)));
         }
         let Some(source) = &mut self.source else { return Poll::Ready(None) };
+        self.source_polled = true;
         let Poll::Ready(frame) = source.as_mut().poll_frame(cx) else {
             self.reader = Some(cx.waker().clone());
             return Poll::Pending;

@@ -4,16 +4,23 @@ use std::borrow::BorrowMut;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
+use super::call::Aftermath;
 use super::clock::{Timer, now};
+use super::held::{Held, Room, hold};
 use super::nesting::Scope;
-use super::{Call, Kept, Operation};
+use super::operation::OutcomeOf;
+use super::{Call, Kept, Operation, Unready};
 use crate::body::ReadAhead;
 use crate::engine::{Report, Step, StopReason, Turn};
+use crate::rules::Peek;
 
 /// Past this, a new connection is cheaper than the rest of a failed response.
 const MAX_DRAINED_BYTES: usize = 256 * 1024;
-const MAX_KEPT_BYTES: usize = 64 * 1024;
+/// How much of a body a rule is shown, and how long that may take to come.
+const MAX_PEEKED_BYTES: usize = 64 * 1024;
+const MAX_PEEK_TIME: Duration = Duration::from_secs(5);
 
 // `A`, `T` and `B` are the operation's attempt, outcome and body. Naming them through a bound would
 // make the compiler prove that bound for any lifetime whenever a user's future must be `Send`,
@@ -27,6 +34,8 @@ pin_project_lite::pin_project! {
         operation: O,
         call: C,
         state: State<T, B>,
+        // A write's failure, to return in place of a conflict that it may have caused.
+        earlier: Option<Box<Held<T, B>>>,
         timer: Timer,
         scope: Scope,
     }
@@ -34,12 +43,16 @@ pin_project_lite::pin_project! {
 
 /// What the call is waiting for.
 enum State<T, B> {
+    /// Its turn for a first attempt.
+    Paced,
     /// The operation to be ready for an attempt.
     Readying,
     /// The attempt in flight to end.
     Sending,
     /// Its first poll, to judge a failure that came before the loop began.
     Failed(Box<T>),
+    /// The start of the response's body, which a rule asked for.
+    Peeking(Box<Held<T, B>>),
     /// The end of the backoff, after which the retry is certain. The failed response is drained.
     Draining(Option<ReadAhead<B>>),
     /// The end of the backoff, after which it must get a turn. The outcome is kept.
@@ -47,12 +60,6 @@ enum State<T, B> {
     /// Its turn to retry. The outcome is kept.
     InLine(Box<Held<T, B>>),
     Ended,
-}
-
-/// An outcome that the call returns if it gets no retry.
-struct Held<T, B> {
-    outcome: T,
-    body: Kept<B>,
 }
 
 enum Next<T, B> {
@@ -67,7 +74,12 @@ impl<O, A, T, B, C> Attempts<O, A, T, B, C> {
     pub(crate) fn new(operation: O, call: C, first: Option<A>) -> Self {
         let state = if first.is_some() { State::Sending } else { State::Draining(None) };
         let (timer, scope) = (Timer::default(), Scope::default());
-        Self { attempt: first, operation, call, state, timer, scope }
+        Self { attempt: first, operation, call, state, earlier: None, timer, scope }
+    }
+
+    /// Begins by waiting for a turn.
+    pub(crate) fn paced(operation: O, call: C) -> Self {
+        Self { state: State::Paced, ..Self::new(operation, call, None) }
     }
 
     /// Begins with an attempt that has already failed.
@@ -76,25 +88,27 @@ impl<O, A, T, B, C> Attempts<O, A, T, B, C> {
     }
 }
 
-type Outcome<O> = Result<<O as Operation>::Value, <O as Operation>::Error>;
-type NextOf<O> = Next<Outcome<O>, <O as Operation>::Body>;
-type HeldOf<O> = Box<Held<Outcome<O>, <O as Operation>::Body>>;
+type StateOf<O> = State<OutcomeOf<O>, <O as Operation>::Body>;
+type NextOf<O> = Next<OutcomeOf<O>, <O as Operation>::Body>;
+type HeldOf<O> = Box<Held<OutcomeOf<O>, <O as Operation>::Body>>;
 
-impl<O, C, Raw> Future for Attempts<O, O::Attempt, Outcome<O>, O::Body, C>
+impl<O, C, Raw> Future for Attempts<O, O::Attempt, OutcomeOf<O>, O::Body, C>
 where
     O: Operation<Attempt: Future<Output = Result<O::Value, Raw>>>,
     Raw: Into<O::Error>,
     C: BorrowMut<Call>,
 {
-    type Output = (Outcome<O>, Report);
+    type Output = (OutcomeOf<O>, Report);
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         loop {
             let next = match mem::replace(this.state, State::Ended) {
+                State::Paced => this.wait_to_begin(cx),
                 State::Readying => this.get_ready(cx),
                 State::Sending => this.send(cx),
-                State::Failed(outcome) => this.judge(*outcome, false),
+                State::Failed(outcome) => this.judge(*outcome, Peek::NotAsked),
+                State::Peeking(held) => this.peek(held, cx),
                 State::Draining(body) => this.drain(body, cx),
                 State::BackingOff(held) => this.back_off(held, cx),
                 State::InLine(held) => this.wait_in_line(held, cx),
@@ -106,17 +120,13 @@ where
                     *this.state = state;
                     return Poll::Pending;
                 }
-                Next::End(outcome, reason) => {
-                    let call: &mut Call = (*this.call).borrow_mut();
-                    let report = call.end(this.operation, &outcome, reason);
-                    return Poll::Ready((outcome, report));
-                }
+                Next::End(outcome, reason) => return Poll::Ready(this.end(outcome, reason)),
             }
         }
     }
 }
 
-impl<O, C, Raw> Loop<'_, O, O::Attempt, Outcome<O>, O::Body, C>
+impl<O, C, Raw> Loop<'_, O, O::Attempt, OutcomeOf<O>, O::Body, C>
 where
     O: Operation<Attempt: Future<Output = Result<O::Value, Raw>>>,
     Raw: Into<O::Error>,
@@ -126,20 +136,28 @@ where
         (*self.call).borrow_mut()
     }
 
+    fn wait_to_begin(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
+        match self.call().ask_for_turn(cx.waker()) {
+            Turn::Go => Next::Go(State::Readying),
+            Turn::Wait(until) => self.sleep(State::Paced, until, cx),
+            Turn::Stop(reason, error) => {
+                Next::End(Err(self.operation.own_error(error.into())), reason)
+            }
+        }
+    }
+
     fn get_ready(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
         let deadline = self.call().deadline();
         if let Poll::Ready(error) = self.timer.poll_limit(deadline, cx) {
-            return Next::End(Err(self.operation.own_error(error)), StopReason::Deadline);
+            return Next::End(Err(self.operation.own_error(error.into())), StopReason::Deadline);
         }
         match self.operation.poll_ready(cx) {
             Poll::Pending => Next::Stay(State::Readying),
-            Poll::Ready(Err(error)) => {
-                let outcome = Err(error);
-                let reason = Call::why_unready(self.operation, &outcome);
-                Next::End(outcome, reason)
+            Poll::Ready(Err(Unready { error, body_lost })) => {
+                Next::End(Err(error), StopReason::of_unready(body_lost))
             }
             Poll::Ready(Ok(())) => {
-                let resend_count = self.call().progress.begin_attempt(now());
+                let resend_count = self.call().progress.begin_attempt(Some(now()));
                 *self.scope = Scope::default();
                 self.attempt.set(Some(self.operation.start(resend_count)));
                 Next::Go(State::Sending)
@@ -152,90 +170,119 @@ where
             return Next::Go(State::Readying);
         };
         let call: &Call = (*self.call).borrow();
-        let polled = self.scope.enter(call.safety, self.operation, || attempt.poll(cx));
-        let (outcome, hit_deadline) = match polled {
-            Poll::Ready(outcome) => (outcome.map_err(Into::into), false),
-            Poll::Pending => match self.timer.poll_limit(call.cutoff(), cx) {
-                Poll::Ready(error) => (Err(self.operation.own_error(error)), error.is_deadline()),
-                Poll::Pending => return Next::Stay(State::Sending),
-            },
-        };
+        let outcome =
+            match self.scope.enter(call.safety, self.operation.target(), || attempt.poll(cx)) {
+                Poll::Ready(outcome) => outcome.map_err(Into::into),
+                Poll::Pending => match self.timer.poll_limit(call.cutoff(), cx) {
+                    Poll::Ready(error) => Err(self.operation.own_error(error.into())),
+                    Poll::Pending => return Next::Stay(State::Sending),
+                },
+            };
         // Frees whatever the attempt holds, such as a concurrency permit, before any wait.
         self.attempt.set(None);
-        self.judge(outcome, hit_deadline)
+        self.judge(outcome, Peek::NotAsked)
     }
 
-    fn judge(&mut self, outcome: Outcome<O>, hit_deadline: bool) -> NextOf<O> {
+    fn judge(&mut self, outcome: OutcomeOf<O>, body: Peek<'_>) -> NextOf<O> {
         let call: &mut Call = (*self.call).borrow_mut();
-        match call.judge(self.operation, &outcome, self.scope, hit_deadline) {
-            Step::Stop(reason) => Next::End(outcome, reason),
-            Step::Retry => self.commit_to_retry(outcome),
-            Step::Queue => Next::Go(State::BackingOff(self.hold(outcome))),
+        match call.judge(self.operation, &outcome, body, self.scope) {
+            None => Next::Go(State::Peeking(hold(self.operation, outcome))),
+            Some(Step::Stop(reason)) => Next::End(outcome, reason),
+            Some(Step::Retry) => self.commit_to_retry(outcome),
+            Some(Step::Queue) => Next::Go(State::BackingOff(hold(self.operation, outcome))),
         }
     }
 
-    fn commit_to_retry(&mut self, outcome: Outcome<O>) -> NextOf<O> {
+    fn peek(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
+        let Kept::Read(body) = &held.body else {
+            #[cfg(feature = "tracing")]
+            super::telemetry::unreadable_body();
+            return self.judge(held.outcome, Peek::Unreadable);
+        };
+        let cutoff = self.call().cutoff().map(|(at, _)| at);
+        let until = cutoff.into_iter().fold(held.since + MAX_PEEK_TIME, Instant::min);
+        if body.poll_start(MAX_PEEKED_BYTES, cx).is_pending() && now() < until {
+            return self.sleep(State::Peeking(held), until, cx);
+        }
+        let start = body.start(MAX_PEEKED_BYTES);
+        self.judge(held.outcome, Peek::Start(&start))
+    }
+
+    fn back_off(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
+        let Room::Yes(look_again) = held.poll_room(&mut self.call().progress, cx) else {
+            return Next::End(held.outcome, StopReason::Budget);
+        };
+        let backoff_ends = self.call().progress.backoff_ends();
+        match look_again.filter(|when| *when < backoff_ends) {
+            Some(when) => self.sleep(State::BackingOff(held), when, cx),
+            None if self.timer.poll_until(backoff_ends, cx).is_ready() => {
+                Next::Go(State::InLine(held))
+            }
+            None => Next::Stay(State::BackingOff(held)),
+        }
+    }
+
+    fn wait_in_line(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
+        let Room::Yes(look_again) = held.poll_room(&mut self.call().progress, cx) else {
+            return Next::End(held.outcome, StopReason::Budget);
+        };
+        match self.call().ask_for_turn(cx.waker()) {
+            Turn::Go => self.commit_to_retry(held.outcome),
+            Turn::Wait(until) => self.sleep(
+                State::InLine(held),
+                look_again.into_iter().fold(until, Instant::min),
+                cx,
+            ),
+            Turn::Stop(reason, _) => Next::End(held.outcome, reason),
+        }
+    }
+
+    fn commit_to_retry(&mut self, mut outcome: OutcomeOf<O>) -> NextOf<O> {
         if !self.operation.reclaim_body() {
             return Next::End(outcome, StopReason::BodyNotReplayable);
         }
-        (*self.call).borrow().announce_retry(self.operation, &outcome);
-        Next::Go(State::Draining(self.operation.discard(outcome)))
+        let call: &mut Call = (*self.call).borrow_mut();
+        call.announce_retry(self.operation, &outcome);
+        if mem::take(&mut call.last_failure) == Aftermath::MayCauseConflict
+            && self.earlier.is_none()
+        {
+            let held = hold(self.operation, outcome);
+            if held.is_cheap() {
+                *self.earlier = Some(held);
+                return Next::Go(State::Draining(None));
+            }
+            outcome = held.outcome;
+        }
+        let reuse_connection = !call.progress.distrusts_connection();
+        Next::Go(State::Draining(self.operation.discard(outcome, reuse_connection)))
     }
 
     /// Reading a failed response to its end lets its connection be used again.
     fn drain(&mut self, mut body: Option<ReadAhead<O::Body>>, cx: &mut Context<'_>) -> NextOf<O> {
         body.take_if(|body| body.poll_fill(MAX_DRAINED_BYTES, cx).is_ready());
-        match self.poll_backoff(cx) {
-            Poll::Ready(()) => Next::Go(State::Readying),
-            Poll::Pending => Next::Stay(State::Draining(body)),
+        let backoff_ends = self.call().progress.backoff_ends();
+        let is_over = self.timer.poll_until(backoff_ends, cx).is_ready();
+        self.earlier.iter().for_each(|earlier| earlier.settle(is_over, cx));
+        if is_over { Next::Go(State::Readying) } else { Next::Stay(State::Draining(body)) }
+    }
+
+    /// Stays in `state` until the task is woken, or the time has come.
+    fn sleep(&mut self, state: StateOf<O>, until: Instant, cx: &mut Context<'_>) -> NextOf<O> {
+        if self.timer.poll_until(until, cx).is_ready() {
+            Next::Go(state)
+        } else {
+            Next::Stay(state)
         }
     }
 
-    fn back_off(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
-        if !self.may_keep(&held.body, cx) {
-            return Next::End(held.outcome, StopReason::Budget);
+    fn end(&mut self, mut outcome: OutcomeOf<O>, reason: StopReason) -> (OutcomeOf<O>, Report) {
+        let call: &mut Call = (*self.call).borrow_mut();
+        if call.last_failure == Aftermath::MayBeOwnConflict {
+            let unknown = "an attempt may have been applied, and its resend then met a conflict";
+            let own_error = || Err(self.operation.own_error(unknown.into()));
+            outcome = self.earlier.take().map_or_else(own_error, |earlier| earlier.outcome);
         }
-        match self.poll_backoff(cx) {
-            Poll::Ready(()) => Next::Go(State::InLine(held)),
-            Poll::Pending => Next::Stay(State::BackingOff(held)),
-        }
-    }
-
-    fn wait_in_line(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
-        if !self.may_keep(&held.body, cx) {
-            return Next::End(held.outcome, StopReason::Budget);
-        }
-        match self.call().ask_for_turn() {
-            Turn::Go => self.commit_to_retry(held.outcome),
-            Turn::Stop(reason) => Next::End(held.outcome, reason),
-            Turn::AskAgain(when) => match self.timer.poll_until(when, cx) {
-                Poll::Ready(()) => Next::Go(State::InLine(held)),
-                Poll::Pending => Next::Stay(State::InLine(held)),
-            },
-        }
-    }
-
-    fn poll_backoff(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let wait_ends = self.call().progress.wait_ends();
-        self.timer.poll_until(wait_ends, cx)
-    }
-
-    fn hold(&self, outcome: Outcome<O>) -> HeldOf<O> {
-        Box::new(match outcome.map(|value| self.operation.keep(value)) {
-            Ok((value, body)) => Held { outcome: Ok(value), body },
-            Err(error) => Held { outcome: Err(error), body: Kept::Unread { pins_socket: false } },
-        })
-    }
-
-    /// Reads ahead in a kept response, and asks whether the origin has room for it.
-    fn may_keep(&mut self, body: &Kept<O::Body>, cx: &mut Context<'_>) -> bool {
-        let pins_socket = match body {
-            Kept::Unread { pins_socket } => *pins_socket,
-            Kept::Read(body) => match body.poll_fill(MAX_KEPT_BYTES, cx) {
-                Poll::Ready(false) => return false,
-                filled => filled.is_pending(),
-            },
-        };
-        self.call().progress.set_pinning(pins_socket)
+        let report = call.end(self.operation, &outcome, reason);
+        (outcome, report)
     }
 }

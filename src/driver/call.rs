@@ -1,26 +1,74 @@
 //! One call's policy and progress. It turns outcomes into facts for the engine, and tells hooks and
 //! logs what was decided.
 
+use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
+use http::StatusCode;
+
 use super::nesting::{self, Scope};
-use super::{Operation, now};
-use crate::engine::{Failure, Progress, Report, Safety, Step, StopReason, TimeoutError, Turn};
+use super::operation::OutcomeOf;
+use super::{Evidence, Operation, now};
+use crate::engine::{
+    Failure, Origin, Progress, Report, Safety, Step, StopReason, Strain, TimeoutError, Turn, after,
+};
 use crate::policy::{RetryPolicy, Verdict};
-use crate::rules::Attempt;
+use crate::rules::{Attempt, Peek, RetryScope, Target, hints};
 
 pub(crate) struct Call {
     pub policy: RetryPolicy,
     pub safety: Safety,
     pub progress: Progress,
+    scope: Option<RetryScope>,
+    pub(super) last_failure: Aftermath,
 }
 
-type Outcome<O> = Result<<O as Operation>::Value, <O as Operation>::Error>;
+/// What a write's failure means for the answer that the caller gets in the end.
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
+pub(super) enum Aftermath {
+    #[default]
+    Nothing,
+    /// It may have been applied, and a resend may then conflict with it.
+    MayCauseConflict,
+    /// It is a conflict that an earlier attempt may have caused, so it would mislead the caller.
+    MayBeOwnConflict,
+}
 
 impl Call {
-    /// A call whose first attempt begins now.
-    pub(crate) fn new(policy: RetryPolicy, safety: Safety) -> Self {
-        Self { policy, safety, progress: Progress::new(now()) }
+    /// A call that is not one request, and whose first attempt begins now.
+    pub(crate) fn new(policy: RetryPolicy) -> Self {
+        let mut call = Self::for_request(policy, Safety::Harmless);
+        call.progress.begin_attempt(None);
+        call
+    }
+
+    /// A call that must next [`approach`](Self::approach) its origin.
+    pub(crate) fn for_request(policy: RetryPolicy, safety: Safety) -> Self {
+        Self {
+            policy,
+            safety,
+            progress: Progress::new(now()),
+            scope: None,
+            last_failure: Aftermath::Nothing,
+        }
+    }
+
+    pub(crate) fn in_scope(self, scope: Option<RetryScope>) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// Says whether the first attempt begins now, and not when it gets a turn.
+    pub(crate) fn approach(&mut self, target: Target<'_>) -> bool {
+        let limits = self.policy.limits();
+        if self.policy.uses_lines() {
+            if let Some(origin) = origin(&self.policy, Some(target), self.scope) {
+                self.progress.enter_line(limits, origin);
+            }
+        }
+        if !limits.pacing.is_on() {
+            self.progress.begin_attempt(None);
+        }
+        !limits.pacing.is_on()
     }
 
     pub(super) fn cutoff(&self) -> Option<(Instant, TimeoutError)> {
@@ -31,67 +79,104 @@ impl Call {
         self.progress.deadline(self.policy.limits())
     }
 
+    pub(super) fn ask_for_turn(&mut self, waker: &Waker) -> Turn {
+        self.progress.ask_for_turn(self.policy.limits(), waker, now())
+    }
+
+    /// `None` if a rule must see the body first.
     pub(super) fn judge<O: Operation>(
         &mut self,
         operation: &O,
-        outcome: &Outcome<O>,
+        outcome: &OutcomeOf<O>,
+        body: Peek<'_>,
         scope: &mut Scope,
-        hit_deadline: bool,
-    ) -> Step {
+    ) -> Option<Step> {
+        self.last_failure = Aftermath::Nothing;
         let Some(attempt) = describe(operation, outcome, self.progress.attempts()) else {
-            return Step::Stop(StopReason::Success);
+            return Some(self.progress.after_final(true, false));
         };
-        let verdict = self.policy.verdict(&attempt);
-        let origin = || {
-            let (budget, target) = self.policy.budget().zip(attempt.target)?;
-            Some((budget, budget.key(target.address)))
-        };
-        let evidence = if !attempt.cause().is_success() || verdict != Verdict::Final {
-            operation.evidence(outcome, &attempt)
-        } else {
-            Default::default()
-        };
+        let attempt = attempt.with_body(body);
+        let verdict = self.policy.verdict(&attempt)?;
+        if verdict == Verdict::Final && attempt.cause().is_success() {
+            self.credit(&attempt);
+            return Some(self.progress.after_final(true, false));
+        }
+        let evidence = operation.evidence(outcome, matches!(verdict, Verdict::Rejected(_)));
         if evidence.refused {
             scope.retract_write();
         }
-        let (vetoed, asked) = match verdict {
-            Verdict::Transient(asked) => (false, asked),
-            Verdict::Vetoed => (true, None),
-            Verdict::Final => {
-                // Only a response shows that the origin is well.
-                if attempt.headers().is_some() && self.policy.is_tracking_origins() {
-                    self.progress.after_answer(origin(), now());
-                }
-                return Step::Stop(StopReason::of_final_outcome(attempt.cause().is_success()));
-            }
-        };
+        Some(self.judge_failure(&attempt, verdict, &evidence, scope))
+    }
+
+    fn judge_failure(
+        &mut self,
+        attempt: &Attempt<'_>,
+        verdict: Verdict,
+        evidence: &Evidence,
+        scope: &Scope,
+    ) -> Step {
+        let (now, status, conditions) = (now(), attempt.status(), evidence.conditions);
+        let is_write = self.safety != Safety::Harmless;
+        let has_key = self.safety == Safety::Keyed || conditions.has_key;
+        let is_conflict = is_write
+            && self.progress.may_have_been_applied()
+            && matches!(status, Some(StatusCode::CONFLICT | StatusCode::PRECONDITION_FAILED));
+        let is_still_running = is_conflict && has_key && status == Some(StatusCode::CONFLICT);
+        // Only the client that sent early data may send it again (RFC 8470, 5.2).
+        let is_too_early = conditions.is_early_data && status == Some(StatusCode::TOO_EARLY);
+        let is_final = verdict == Verdict::Final && !is_conflict || is_too_early;
+
+        let own_hint = (!is_final || nesting::is_nested()).then(|| attempt.hint(SystemTime::now));
+        let hint = verdict.wait().max(own_hint.flatten());
+        hint.into_iter().for_each(|hint| nesting::record_hint(after(now, hint)));
+        if is_final {
+            self.credit(attempt);
+            return self.progress.after_final(false, evidence.refused);
+        }
+
+        let is_cheap_to_keep = attempt.headers().is_none();
+        if is_conflict {
+            self.last_failure = Aftermath::MayBeOwnConflict;
+        } else if is_write
+            && !evidence.refused
+            && (has_key || conditions.has_precondition || is_cheap_to_keep)
+        {
+            self.last_failure = Aftermath::MayCauseConflict;
+        }
         // A reconnect loop outlasts the calls that it makes, such as one for a token.
         let heeds_inner = !self.policy.is_reconnecting();
         let failure = Failure {
-            hint: asked.max(attempt.hint(SystemTime::now)),
-            strain: attempt.cause().strain(),
-            hit_deadline,
-            vetoed,
+            hint: hint.max(scope.not_before().map(|when| when.saturating_duration_since(now))),
+            strain: match verdict {
+                Verdict::Rejected(_) => Strain::Throttled,
+                _ => attempt.cause().strain(),
+            },
+            hit_deadline: attempt.headers().is_none()
+                && self.deadline().is_some_and(|(at, _)| now >= at),
+            vetoed: verdict == Verdict::Vetoed,
             safety: self.safety,
             refused: evidence.refused,
+            own_conflict: verdict == Verdict::Final && !is_still_running,
             body_lost: evidence.body_lost,
-            inner_wrote: heeds_inner && scope.wrote(),
-            inner_gave_up: heeds_inner && scope.gave_up()
+            inner_wrote: heeds_inner && scope.wrote(attempt.target),
+            inner_gave_up: heeds_inner && scope.gave_up(attempt.target, attempt.cause())
                 || evidence.inner_report.is_some_and(|report| report.binds_outer_loops()),
         };
-        self.progress.after_failure(self.policy.limits(), failure, origin(), fastrand::f64(), now())
+        let origin = origin(&self.policy, attempt.target, self.scope);
+        self.progress.after_failure(self.policy.limits(), &failure, origin, fastrand::f64(), now)
     }
 
-    pub(super) fn ask_for_turn(&mut self) -> Turn {
-        self.progress.ask_for_turn(self.policy.limits(), fastrand::f64(), now())
+    /// Only a response shows that the origin is well.
+    fn credit(&mut self, attempt: &Attempt<'_>) {
+        let Some(headers) = attempt.headers().filter(|_| self.policy.uses_lines()) else { return };
+        if let Some(origin) = origin(&self.policy, attempt.target, self.scope) {
+            let is_paced = self.policy.limits().pacing.pace;
+            let exhausted = is_paced.then(|| hints::exhausted_for(headers, SystemTime::now));
+            self.progress.credit(origin, exhausted.flatten(), now());
+        }
     }
 
-    pub(super) fn why_unready<O: Operation>(operation: &O, outcome: &Outcome<O>) -> StopReason {
-        let evidence = describe(operation, outcome, 0).map(|it| operation.evidence(outcome, &it));
-        StopReason::of_unready(evidence.unwrap_or_default().body_lost)
-    }
-
-    pub(super) fn announce_retry<O: Operation>(&self, operation: &O, outcome: &Outcome<O>) {
+    pub(super) fn announce_retry<O: Operation>(&self, operation: &O, outcome: &OutcomeOf<O>) {
         if let Some(attempt) = describe(operation, outcome, self.progress.attempts()) {
             let wait: Duration = self.progress.pause();
             #[cfg(feature = "tracing")]
@@ -103,14 +188,14 @@ impl Call {
     pub(super) fn end<O: Operation>(
         &mut self,
         operation: &O,
-        outcome: &Outcome<O>,
+        outcome: &OutcomeOf<O>,
         reason: StopReason,
     ) -> Report {
         let report = self.progress.end(reason, now());
         let last = reason.gave_up().then(|| describe(operation, outcome, report.attempts()));
         if let Some(attempt) = last.flatten() {
             if report.binds_outer_loops() {
-                nesting::record_give_up();
+                nesting::record_give_up(attempt.target, attempt.cause());
             }
             #[cfg(feature = "tracing")]
             super::telemetry::give_up(&attempt, &report);
@@ -120,9 +205,17 @@ impl Call {
     }
 }
 
+fn origin<'a>(
+    policy: &'a RetryPolicy,
+    target: Option<Target<'_>>,
+    scope: Option<RetryScope>,
+) -> Option<Origin<'a>> {
+    Some(policy.budget()?.origin((target?.address, scope)))
+}
+
 fn describe<'a, O: Operation>(
     operation: &'a O,
-    outcome: &'a Outcome<O>,
+    outcome: &'a OutcomeOf<O>,
     number: u32,
 ) -> Option<Attempt<'a>> {
     Some(Attempt::new(number, operation.target(), operation.describe(outcome)?))

@@ -3,6 +3,7 @@
 mod attempts;
 mod call;
 mod clock;
+mod held;
 mod nesting;
 mod operation;
 #[cfg(feature = "tracing")]
@@ -11,4 +12,5 @@ pub(crate) mod telemetry;
 pub(crate) use attempts::Attempts;
 pub(crate) use call::Call;
 pub(crate) use clock::now;
-pub(crate) use operation::{Evidence, Kept, Operation};
+pub(crate) use held::Kept;
+pub(crate) use operation::{Evidence, Operation, Unready};

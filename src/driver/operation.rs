@@ -2,9 +2,14 @@
 
 use std::task::{Context, Poll};
 
+use tower::BoxError;
+
+use super::Kept;
 use crate::body::ReadAhead;
-use crate::engine::{Report, TimeoutError};
-use crate::rules::{Attempt, Outcome, Target};
+use crate::engine::{Footprint, Report};
+use crate::rules::{Conditions, Outcome, Target};
+
+pub(super) type OutcomeOf<O> = Result<<O as Operation>::Value, <O as Operation>::Error>;
 
 /// Something that can be attempted again. It states facts and decides nothing.
 pub(crate) trait Operation {
@@ -19,19 +24,21 @@ pub(crate) trait Operation {
     fn target(&self) -> Option<Target<'_>>;
 
     /// Prepares an attempt. An error ends the call.
-    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Unready<Self::Error>>> {
         Poll::Ready(Ok(()))
     }
 
     fn start(&mut self, resend_count: u32) -> Self::Attempt;
 
     /// One of this crate's errors, in the type that the caller expects.
-    fn own_error(&self, error: TimeoutError) -> Self::Error;
+    fn own_error(&self, error: BoxError) -> Self::Error;
 
     /// The outcome as rules see it, or `None` for a success that is not a response.
     fn describe<'a>(&self, outcome: &'a Result<Self::Value, Self::Error>) -> Option<Outcome<'a>>;
 
-    fn evidence(&self, _outcome: &Result<Self::Value, Self::Error>, _: &Attempt<'_>) -> Evidence {
+    /// Asked once for each attempt that is not a success. `rejected` is a rule's word that the
+    /// outcome is a refusal.
+    fn evidence(&self, _outcome: &Result<Self::Value, Self::Error>, _rejected: bool) -> Evidence {
         Evidence::default()
     }
 
@@ -42,13 +49,14 @@ pub(crate) trait Operation {
 
     /// Prepares a response that the call may yet return after a wait.
     fn keep(&self, value: Self::Value) -> (Self::Value, Kept<Self::Body>) {
-        (value, Kept::Unread { pins_socket: false })
+        (value, Kept::Unread(Footprint::default()))
     }
 
     /// Lets go of an outcome whose retry is certain. Returns a body that is worth draining.
     fn discard(
         &mut self,
         _outcome: Result<Self::Value, Self::Error>,
+        _reuse_connection: bool,
     ) -> Option<ReadAhead<Self::Body>> {
         None
     }
@@ -61,14 +69,13 @@ pub(crate) struct Evidence {
     pub refused: bool,
     /// The request's body cannot be sent again.
     pub body_lost: bool,
+    pub conditions: Conditions,
     /// The report that a loop inside this one left on the response.
     pub inner_report: Option<Report>,
 }
 
-/// The body of a response that waits with its call.
-pub(crate) enum Kept<B> {
-    /// It is read into memory, which frees its connection.
-    Read(ReadAhead<B>),
-    /// A body of its type cannot be made again, so it is left as it is.
-    Unread { pins_socket: bool },
+/// Why an attempt could not be prepared.
+pub(crate) struct Unready<E> {
+    pub error: E,
+    pub body_lost: bool,
 }

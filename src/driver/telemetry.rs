@@ -17,7 +17,7 @@ macro_rules! attempt_event {
             $level,
             {
                 message = $message,
-                http.request.method = $attempt.method().map(http::Method::as_str),
+                http.request.method = $attempt.method().map(method_label),
                 http.request.resend_count = $resend_count,
                 url.scheme = $attempt.target.and_then(|target| target.address.scheme()),
                 server.address = $attempt.host(),
@@ -41,7 +41,7 @@ pub(super) fn give_up(attempt: &Attempt<'_>, report: &Report) {
                 $level,
                 attempt,
                 "giving up",
-                attempt.number() - 1,
+                attempt.number().saturating_sub(1),
                 stop_reason = reason.label(),
                 elapsed_ms = millis(report.elapsed()),
                 help = help(reason)
@@ -66,6 +66,23 @@ pub(crate) fn not_resumable() {
     );
 }
 
+pub(super) fn unreadable_body() {
+    tracing::warn!(
+        target: TARGET,
+        help = "over http::Request, Decision::ReadBody needs RetryLayer::read_bodies",
+        "a rule asked for a body that cannot be read"
+    );
+}
+
+/// OpenTelemetry keeps this field to a fixed set, since a proxy's callers can send any method.
+fn method_label(method: &http::Method) -> &str {
+    match method.as_str() {
+        known @ ("CONNECT" | "DELETE" | "GET" | "HEAD" | "OPTIONS" | "PATCH" | "POST" | "PUT"
+        | "QUERY" | "TRACE") => known,
+        _ => "_OTHER",
+    }
+}
+
 fn help(reason: StopReason) -> Option<&'static str> {
     match reason {
         StopReason::NotIdempotent => Some(
@@ -73,7 +90,8 @@ fn help(reason: StopReason) -> Option<&'static str> {
              or mark it with .idempotent() or the Idempotent extension",
         ),
         StopReason::BodyNotReplayable => Some(
-            "for a large body, raise max_replay_bytes, or call .file() or .body_from() just before sending",
+            "for a large body, raise max_replay_bytes, or call .file() or .body_from() just before sending; \
+             for a body type of your own, use .streaming() or .trusting_clone() on the layer",
         ),
         _ => None,
     }

@@ -4,6 +4,10 @@ use std::iter::FusedIterator;
 use std::ops::Range;
 use std::time::Duration;
 
+/// A hint is spread over half of its length, within these.
+const LEAST_SPREAD: Duration = Duration::from_secs(1);
+const MOST_SPREAD: Duration = Duration::from_secs(2);
+
 /// How much of each wait is random, so that calls that failed together do not return together.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 #[non_exhaustive]
@@ -39,12 +43,24 @@ impl Schedule {
         }
     }
 
+    /// The sum of the first `waits` waits, without jitter.
+    pub(super) fn total(&self, waits: u64) -> Duration {
+        let (multiplier, waits) = (self.multiplier, waits as f64);
+        if multiplier == 1.0 || self.initial_delay.is_zero() {
+            return scale(self.initial_delay, waits);
+        }
+        let growing = self.max_delay.div_duration_f64(self.initial_delay).log(multiplier);
+        let growing = growing.ceil().clamp(0.0, waits);
+        scale(self.initial_delay, (multiplier.powf(growing) - 1.0) / (multiplier - 1.0))
+            .saturating_add(scale(self.max_delay, waits - growing))
+    }
+
     /// A wait of at least `hint`, spread upward but not past `cap`.
     pub(crate) fn spread(&self, hint: Duration, cap: Duration, random: f64) -> Duration {
         if self.jitter == Jitter::None {
             return hint;
         }
-        let room = (hint / 2).max(Duration::from_secs(1));
+        let room = (hint / 2).clamp(LEAST_SPREAD, MOST_SPREAD);
         uniform(hint, hint.saturating_add(room).min(cap), random)
     }
 }

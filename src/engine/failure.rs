@@ -7,8 +7,14 @@ use super::{StopReason, Strain};
 /// Whether an operation may be repeated after the server has acted on it.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub(crate) enum Safety {
+    /// It changes nothing, or the caller of `run` has vouched for it.
     #[default]
-    Repeatable,
+    Harmless,
+    /// A write that has the same effect however often it is applied.
+    Idempotent,
+    /// A write that the server recognises by a key, which another call may not share.
+    Keyed,
+    /// Any other write.
     Once,
 }
 
@@ -23,6 +29,8 @@ pub(crate) struct Failure {
     pub safety: Safety,
     /// There is proof that the server did not act.
     pub refused: bool,
+    /// The response is a conflict that an earlier attempt may have caused, and that will not pass.
+    pub own_conflict: bool,
     pub body_lost: bool,
     /// A loop inside the attempt sent a write that another attempt would repeat.
     pub inner_wrote: bool,
@@ -40,7 +48,7 @@ impl Failure {
         let obstacles = [
             (self.hit_deadline, StopReason::Deadline),
             (self.vetoed, StopReason::Rule),
-            (!self.may_resend(), StopReason::NotIdempotent),
+            (!self.may_resend() || self.own_conflict, StopReason::NotIdempotent),
             (self.inner_gave_up, StopReason::InnerGaveUp),
             (!has_retries_left, StopReason::RetriesExhausted),
             (self.body_lost, StopReason::BodyNotReplayable),

@@ -1,70 +1,91 @@
 //! One call's place in its schedule, and what it does next.
+//!
+//! The order of calls is: [`Progress::new`]; for a paced call [`Progress::enter_line`] and
+//! [`Progress::ask_for_turn`]; then for each attempt [`Progress::begin_attempt`] and one of
+//! [`Progress::after_final`] and [`Progress::after_failure`], whose step may call for another turn;
+//! and at last [`Progress::end`].
 
-use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::budget::Claim;
-use super::{Budget, Failure, Limits, OriginKey, Report, StopReason, TimeoutError};
+use super::budget::{Needs, News, Standing, Ticket};
+use super::limits::{TimeLimit, after};
+use super::waits::Waits;
+use super::{Failure, Footprint, Limits, Origin, Report, StopReason, Strain, TimeoutError};
 
-/// Stands in for longer spans, which could overflow an `Instant` or a timer.
-const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
-
-/// Timers round up to this, which must not carry a wait into the deadline.
-const TIMER_TICK: Duration = Duration::from_millis(1);
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Step {
     Stop(StopReason),
-    /// The retry is certain, and follows the wait.
+    /// The retry is certain, and follows the backoff.
     Retry,
-    /// The budget has no retry to give yet. Keep the outcome, wait, and ask again.
+    /// Keep the outcome, and after the backoff ask for a turn.
     Queue,
 }
 
 /// The answer to a call that asks for its turn.
+#[derive(Debug, Eq, PartialEq)]
 pub(crate) enum Turn {
     Go,
-    AskAgain(Instant),
-    Stop(StopReason),
+    /// Ask again when woken, or at this time.
+    Wait(Instant),
+    /// The error is for a call that has no outcome of its own to return.
+    Stop(StopReason, TimeoutError),
 }
 
 pub(crate) struct Progress {
     started: Instant,
     attempt_started: Instant,
     attempts: u32,
-    /// Boxed, since most calls never fail and should stay small.
-    setback: Option<Box<Setback>>,
-}
-
-/// The state that only a call that has failed needs.
-struct Setback {
-    failure: Failure,
-    /// How long the failed attempt ran.
-    took: Duration,
-    failed_at: Instant,
-    wait_ends: Instant,
-    /// Can exceed the retries made: a wait that ends without a token uses up its retry.
-    waits: u64,
-    claim: Option<Claim>,
+    may_have_been_applied: bool,
+    // These two are boxed, since most calls need neither and should stay small.
+    waits: Option<Box<Waits>>,
+    ticket: Option<Box<Ticket>>,
 }
 
 impl Progress {
-    /// A call whose first attempt begins at `now`.
     pub(crate) fn new(now: Instant) -> Self {
-        Self { started: now, attempt_started: now, attempts: 1, setback: None }
+        let (started, attempt_started) = (now, now);
+        Self {
+            started,
+            attempt_started,
+            attempts: 0,
+            may_have_been_applied: false,
+            waits: None,
+            ticket: None,
+        }
     }
 
     pub(crate) fn attempts(&self) -> u32 {
         self.attempts
     }
 
-    /// Returns how many attempts came before this one.
-    pub(crate) fn begin_attempt(&mut self, now: Instant) -> u32 {
+    pub(crate) fn may_have_been_applied(&self) -> bool {
+        self.may_have_been_applied
+    }
+
+    /// A paced call makes the origin's line. Any other joins one that is there, to be counted.
+    pub(crate) fn enter_line(&mut self, limits: &Limits, origin: Origin<'_>) {
+        let now = self.started;
+        let ticket = if limits.pacing.is_on() {
+            Some(origin.enter(now))
+        } else {
+            origin.enter_existing(now)
+        };
+        self.ticket = ticket.map(Box::new);
+    }
+
+    /// Returns how many attempts came before this one. `now` is `None` if no time has passed.
+    pub(crate) fn begin_attempt(&mut self, now: Option<Instant>) -> u32 {
         let earlier = self.attempts;
-        (self.attempts, self.attempt_started) = (earlier.saturating_add(1), now);
+        self.attempts = earlier.saturating_add(1);
+        self.attempt_started = now.unwrap_or(self.attempt_started);
+        if let Some(ticket) = &mut self.ticket {
+            ticket.record_send(earlier > 0, self.attempt_started);
+        }
         earlier
     }
 
+    /// For a reconnect loop that was put down between a wait and the attempt that it counted.
     pub(crate) fn time_attempt_from(&mut self, now: Instant) {
         self.attempt_started = now;
     }
@@ -74,154 +95,154 @@ impl Progress {
         self.started = after(self.started, span);
     }
 
-    /// Also gives up the call's place in the budget, without waiting for its future to be dropped.
-    pub(crate) fn end(&mut self, stop_reason: StopReason, now: Instant) -> Report {
-        if let Some(setback) = &mut self.setback {
-            setback.claim = None;
-        }
-        let elapsed = now.saturating_duration_since(self.started);
-        Report { attempts: self.attempts, elapsed, stop_reason }
-    }
-
     /// When the whole call is cut off.
     pub(crate) fn deadline(&self, limits: &Limits) -> Option<(Instant, TimeoutError)> {
         let limit = limits.deadline?;
-        Some((after(self.started, limit), TimeoutError { limit, is_deadline: true }))
+        Some((after(self.started, limit), TimeoutError { limit, setting: TimeLimit::Deadline }))
     }
 
     /// When the attempt in flight is cut off, by whichever limit comes first.
     pub(crate) fn cutoff(&self, limits: &Limits) -> Option<(Instant, TimeoutError)> {
         let attempt = limits.attempt_timeout.map(|limit| {
-            (after(self.attempt_started, limit), TimeoutError { limit, is_deadline: false })
+            let error = TimeoutError { limit, setting: TimeLimit::AttemptTimeout };
+            (after(self.attempt_started, limit), error)
         });
         self.deadline(limits).into_iter().chain(attempt).min_by_key(|(at, _)| *at)
     }
 
-    pub(crate) fn wait_ends(&self) -> Instant {
-        self.setback.as_ref().map_or(self.started, |setback| setback.wait_ends)
+    pub(crate) fn backoff_ends(&self) -> Instant {
+        self.waits.as_ref().map_or(self.started, |waits| waits.backoff_ends)
     }
 
     /// The whole pause between the last failure and the retry.
     pub(crate) fn pause(&self) -> Duration {
-        self.setback.as_ref().map_or(Duration::ZERO, |s| s.wait_ends - s.failed_at)
+        self.waits.as_ref().map_or(Duration::ZERO, |waits| waits.backoff_ends - waits.failed_at)
     }
 
-    /// Pays the origin for an answer. A retry that only just beats the timeout does not earn its
-    /// cost back, or retries would hold a server's queue at that length.
-    pub(crate) fn after_answer(&self, origin: Option<(&Arc<Budget>, OriginKey)>, now: Instant) {
+    /// After two failures the connection itself may be at fault, unless a rate limit is.
+    pub(crate) fn distrusts_connection(&self) -> bool {
+        self.attempts > 1 && self.waits.as_ref().is_some_and(|it| it.strain != Strain::Throttled)
+    }
+
+    /// Ends the call on an outcome that is not a transient failure.
+    pub(crate) fn after_final(&mut self, is_success: bool, refused: bool) -> Step {
+        self.may_have_been_applied |= !refused;
+        Step::Stop(if is_success { StopReason::Success } else { StopReason::Permanent })
+    }
+
+    /// Pays the origin for a final response, whose quota is used up for `exhausted`.
+    pub(crate) fn credit(&mut self, origin: Origin<'_>, exhausted: Option<Duration>, now: Instant) {
         let took = now.saturating_duration_since(self.attempt_started);
-        let refund = self.setback.as_ref().filter(|it| it.claim.is_some() && took <= it.took / 2);
-        if let Some((budget, origin)) = origin {
-            budget.record_answer(origin, refund.map(|setback| setback.failure.strain), now);
+        // A retry that only just beats the timeout does not earn its cost back, or retries would
+        // hold a server's queue at that length.
+        let prompt = self.waits.as_ref().filter(|waits| took <= waits.failed_attempt_took / 2);
+        let news = News::Answered { refund: prompt.map(|waits| waits.strain), exhausted };
+        self.ticket = self.ticket.take().or_else(|| origin.enter_existing(now).map(Box::new));
+        if let Some(ticket) = &mut self.ticket {
+            ticket.record(news, took, now);
         }
     }
 
+    /// `origin` is `None` for a call that has no budget. `random` is uniform between 0 and 1.
     pub(crate) fn after_failure(
         &mut self,
         limits: &Limits,
-        failure: Failure,
-        budget: Option<(&Arc<Budget>, OriginKey)>,
+        failure: &Failure,
+        origin: Option<Origin<'_>>,
         random: f64,
         now: Instant,
     ) -> Step {
-        if let Some((budget, origin)) = budget.filter(|(budget, _)| !budget.all_healthy()) {
-            budget.record_failure(origin, now);
-        }
-        if let Some(reason) = failure.obstacle(u64::from(self.attempts) <= limits.max_retries) {
-            return Step::Stop(reason);
-        }
-        let time_left = self.time_left(limits, now);
+        self.may_have_been_applied |= !failure.refused;
         let took = now.saturating_duration_since(self.attempt_started);
-        let setback = self.setback.get_or_insert_with(|| {
-            Box::new(Setback {
-                failure,
-                took,
-                failed_at: now,
-                wait_ends: now,
-                waits: 0,
-                claim: None,
-            })
-        });
-        (setback.failure, setback.took, setback.failed_at) = (failure, took, now);
-        if let Err(reason) = setback.plan_wait(limits, time_left, random, now) {
-            return Step::Stop(reason);
-        }
-        let Some((budget, origin)) = budget else { return Step::Retry };
-        if setback.claim.is_none() {
-            setback.claim = budget.enroll(origin, now);
-        }
-        match &setback.claim {
-            None => Step::Stop(StopReason::Budget),
-            Some(claim) if claim.reserve(failure.strain) => Step::Retry,
-            Some(_) => Step::Queue,
-        }
-    }
-
-    /// Asks the budget again at the end of a wait that began with [`Step::Queue`].
-    pub(crate) fn ask_for_turn(&mut self, limits: &Limits, random: f64, now: Instant) -> Turn {
-        let time_left = self.time_left(limits, now);
-        let Some(setback) = self.setback.as_mut().filter(|_| !time_left.is_zero()) else {
-            return Turn::Stop(StopReason::Deadline);
+        let time_left = self
+            .deadline(limits)
+            .map_or(Duration::MAX, |(at, _)| at.saturating_duration_since(now));
+        let waits = self.waits.get_or_insert_with(|| Box::new(Waits::new(now)));
+        waits.failed_attempt_took = took;
+        let is_overdue = failure.strain != Strain::Throttled && waits.is_overdue(limits);
+        let planned = match failure.obstacle(u64::from(self.attempts) <= limits.max_retries) {
+            Some(reason) => Err(reason),
+            None => waits.plan(limits, failure, time_left, random, now),
         };
-        if now >= setback.wait_ends {
-            let (strain, pace) = (setback.failure.strain, limits.schedule.initial_delay);
-            if setback.claim.as_ref().is_none_or(|claim| claim.withdraw(strain, pace, now)) {
-                self.set_pinning(false);
-                return Turn::Go;
+
+        if let (None, Some(origin)) = (&self.ticket, origin) {
+            let ticket =
+                if planned.is_ok() { Some(origin.enter(now)) } else { origin.enter_existing(now) };
+            self.ticket = ticket.map(Box::new);
+        }
+        // A hint that is too long for this call would strand the others, unless they are paced.
+        let hint =
+            failure.hint.filter(|hint| limits.pacing.pace || *hint <= limits.max_retry_after);
+        let news = News::Failed { strain: failure.strain, hint };
+        let is_down = self.ticket.as_mut().is_some_and(|ticket| ticket.record(news, took, now));
+
+        match (planned, &mut self.ticket) {
+            (Err(reason), _) => Step::Stop(reason),
+            (Ok(()), None) => Step::Retry,
+            (Ok(()), Some(ticket)) => {
+                if limits.budgeted && (is_overdue && is_down || !ticket.admit_retries()) {
+                    Step::Stop(StopReason::Budget)
+                } else if !limits.pacing.is_on() && ticket.reserve(failure.strain, self.attempts) {
+                    Step::Retry
+                } else {
+                    Step::Queue
+                }
             }
-            if setback.plan_wait(limits, time_left, random, now).is_err() {
-                return Turn::Stop(StopReason::Budget);
+        }
+    }
+
+    /// Says what the call's kept response ties up. False if the origin has no room for that.
+    pub(crate) fn hold(&mut self, footprint: Footprint) -> bool {
+        self.ticket.as_mut().is_none_or(|ticket| ticket.hold(footprint))
+    }
+
+    pub(crate) fn ask_for_turn(&mut self, limits: &Limits, waker: &Waker, now: Instant) -> Turn {
+        let deadline = self.deadline(limits);
+        if let Some((_, error)) = deadline.filter(|(at, _)| now >= *at) {
+            return Turn::Stop(StopReason::Deadline, error);
+        }
+        let Some(ticket) = &mut self.ticket else { return Turn::Go };
+        let waits = self.waits.get_or_insert_with(|| Box::new(Waits::new(now)));
+        let (overdue, latest) = waits.stay_in_line(limits, now);
+        let is_throttled = waits.strain == Strain::Throttled;
+        let needs_token = limits.budgeted && self.attempts > 0 && !is_throttled;
+        let needs = Needs {
+            attempts: self.attempts,
+            token: needs_token.then_some(waits.strain),
+            follows_pace: limits.pacing.pace || limits.budgeted && is_throttled,
+            max_in_flight: limits.pacing.max_in_flight.unwrap_or(u32::MAX),
+            initial_delay: limits.schedule.initial_delay,
+            overdue: needs_token.then_some(overdue),
+        };
+        match ticket.ask(needs, waker, now) {
+            Standing::Granted => {
+                waits.leave_line(now);
+                Turn::Go
+            }
+            Standing::Waiting(alarm) if now < latest => {
+                let others = alarm.into_iter().chain(deadline.map(|(at, _)| at));
+                Turn::Wait(others.fold(latest, Instant::min))
+            }
+            standing => {
+                let is_paced_out = limits.pacing.is_on() && standing != Standing::Dismissed;
+                let error =
+                    TimeoutError { limit: limits.pacing.max_wait, setting: TimeLimit::MaxPaceWait };
+                Turn::Stop(
+                    if is_paced_out { StopReason::PaceWait } else { StopReason::Budget },
+                    error,
+                )
             }
         }
-        Turn::AskAgain(setback.wait_ends)
     }
 
-    /// Says whether the queued call's response pins a connection. False if too many already do.
-    pub(crate) fn set_pinning(&mut self, pinning: bool) -> bool {
-        let claim = self.setback.as_mut().and_then(|setback| setback.claim.as_mut());
-        claim.is_none_or(|claim| claim.set_pinning(pinning))
-    }
-
-    fn time_left(&self, limits: &Limits, now: Instant) -> Duration {
-        self.deadline(limits).map_or(Duration::MAX, |(at, _)| at.saturating_duration_since(now))
-    }
-}
-
-impl Setback {
-    fn plan_wait(
-        &mut self,
-        limits: &Limits,
-        time_left: Duration,
-        random: f64,
-        now: Instant,
-    ) -> Result<(), StopReason> {
-        if self.waits >= limits.max_retries {
-            // A budgeted call with retries left is here because queueing used up its schedule.
-            return Err(if self.claim.is_some() {
-                StopReason::Budget
-            } else {
-                StopReason::RetriesExhausted
-            });
+    /// Also leaves the line, which must not wait for the call's future to be dropped.
+    pub(crate) fn end(&mut self, stop_reason: StopReason, now: Instant) -> Report {
+        self.ticket = None;
+        Report {
+            attempts: self.attempts,
+            elapsed: now.saturating_duration_since(self.started),
+            stop_reason,
+            may_have_been_applied: self.may_have_been_applied,
         }
-        let mut wait = limits.schedule.delay(self.waits, random);
-        if let Some(hint) = self.failure.hint.filter(|hint| !hint.is_zero()) {
-            if hint > limits.max_retry_after {
-                return Err(StopReason::RetryAfterTooLong);
-            }
-            // The spread takes at most half of the spare time, leaving the rest for the attempt.
-            let latest = hint + time_left.saturating_sub(hint) / 2;
-            wait =
-                wait.max(limits.schedule.spread(hint, limits.max_retry_after.min(latest), random));
-        }
-        if wait.saturating_add(TIMER_TICK) > time_left {
-            return Err(StopReason::Deadline);
-        }
-        self.waits += 1;
-        self.wait_ends = after(now, wait);
-        Ok(())
     }
-}
-
-fn after(start: Instant, span: Duration) -> Instant {
-    start + span.min(FOREVER)
 }

@@ -11,10 +11,11 @@ pub struct Report {
     pub(crate) attempts: u32,
     pub(crate) elapsed: Duration,
     pub(crate) stop_reason: StopReason,
+    pub(crate) may_have_been_applied: bool,
 }
 
 impl Report {
-    /// The number of attempts, the first one included.
+    /// The number of attempts, the first one included. It is 0 if the request was never sent.
     pub fn attempts(&self) -> u32 {
         self.attempts
     }
@@ -27,6 +28,12 @@ impl Report {
     /// Why no further attempt was made.
     pub fn stop_reason(&self) -> StopReason {
         self.stop_reason
+    }
+
+    /// Whether the server may have acted on any of the attempts. It is false only if there is proof
+    /// that every one was turned away or never sent.
+    pub fn may_have_been_applied(&self) -> bool {
+        self.may_have_been_applied
     }
 
     /// Whether the call retried or gave up.
@@ -49,7 +56,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { attempts, elapsed, stop_reason } = self;
+        let Self { attempts, elapsed, stop_reason, .. } = self;
         let plural = if *attempts == 1 { "" } else { "s" };
         write!(f, "{attempts} attempt{plural} in {elapsed:.1?}: {stop_reason}")
     }
@@ -65,9 +72,11 @@ pub enum StopReason {
     Permanent,
     /// All of `max_retries` were used.
     RetriesExhausted,
-    /// The server may have acted on a request that is not safe to repeat.
+    /// The server may have acted on a request that is not safe to repeat, or whose resend then
+    /// met a conflict that it may have caused itself.
     NotIdempotent,
-    /// The streamed body outgrew `max_replay_bytes`, or its source failed.
+    /// The streamed body outgrew `max_replay_bytes`, its source failed, or a clone of it could
+    /// not be trusted.
     BodyNotReplayable,
     /// The server asked for a wait above `max_retry_after`.
     RetryAfterTooLong,
@@ -75,6 +84,8 @@ pub enum StopReason {
     Deadline,
     /// The origin is failing so much that its retry budget withheld a retry.
     Budget,
+    /// The call waited for its turn for all of `max_pace_wait`.
+    PaceWait,
     /// The policy's rule said to stop.
     Rule,
     /// A retry loop inside this one had already given up.
@@ -95,15 +106,11 @@ impl StopReason {
             Self::RetryAfterTooLong => "retry_after_too_long",
             Self::Deadline => "deadline",
             Self::Budget => "budget",
+            Self::PaceWait => "pace_wait",
             Self::Rule => "rule",
             Self::InnerGaveUp => "inner_gave_up",
             Self::NoMiddleware => "no_middleware",
         }
-    }
-
-    /// The reason for an outcome that is not a transient failure.
-    pub(crate) fn of_final_outcome(is_success: bool) -> Self {
-        if is_success { Self::Success } else { Self::Permanent }
     }
 
     /// The reason when the next attempt could not be prepared.

@@ -6,53 +6,77 @@ mod request;
 mod response;
 mod service_error;
 
+use std::mem;
 use std::task::{Context, Poll, ready};
 
-use tower::Service;
+use http::Method;
+use tower::{BoxError, Service};
 
 pub use request::ResendCount;
 pub use service_error::ServiceError;
 
-pub(crate) use redirect::Watched;
 #[cfg(feature = "reqwest")]
-pub(crate) use request::{BodyFactory, ReqwestCopy};
+pub(crate) use request::{BodyFactory, ReqwestCopy, with_extensions};
 pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
 #[cfg(feature = "reqwest")]
 pub(crate) use response::Head;
 pub(crate) use response::Reply;
 
-use crate::body::ReadAhead;
-use crate::driver::{Attempts, Call, Evidence, Kept, Operation};
-use crate::engine::{Report, Safety, TimeoutError};
-use crate::rules::{Attempt, Outcome, Target};
-use redirect::RedirectWatch;
+use crate::body::{ReadAhead, ReadBodies};
+use crate::driver::{Attempts, Call, Evidence, Kept, Operation, Unready};
+use crate::engine::{Report, Safety};
+use crate::rules::{Outcome, Refusal, Target};
+use redirect::{Claim, Watch, Watched};
 
-pub(crate) struct Exchange<S, C> {
+/// `C` copies the request `R`, and `B` is the body of the response.
+pub(crate) struct Exchange<S, R, C, B> {
     service: S,
+    /// The caller's own request, while it waits for its turn.
+    original: Option<Box<R>>,
     copy: C,
-    /// Present for a request that is not safe to repeat.
-    watch: Option<RedirectWatch>,
+    watches: Watches,
+    /// Absent if a body of type `B` cannot be made again once it has been read.
+    read_bodies: Option<ReadBodies<B>>,
 }
 
-/// The future of a whole call. `F` is the service's future, `T` its outcome and `B` the body of its
-/// response.
-pub(crate) type Exchanging<S, C, F, T, B> = Attempts<Exchange<S, C>, Watched<F>, T, B>;
+#[derive(Default)]
+struct Watches {
+    is_write: bool,
+    latest: Option<Watch>,
+    /// That of a loop around this one, which is sending the same request.
+    outer: Option<Watch>,
+}
 
-/// Sets a call up, and sends `request` on `service`, which must be ready. Retries are rebuilt from
-/// `copy`, and use a clone of the service that is made ready each time.
-pub(crate) fn begin<S, C, T, B>(
+/// The future of a whole call. `F` is the service's future, and `T` the call's outcome.
+pub(crate) type Exchanging<S, R, C, B, F, T> = Attempts<Exchange<S, R, C, B>, Watched<F>, T, B>;
+
+/// Sets a call up. `request` is sent on `service`, which must be ready, unless the call is paced.
+/// Every other attempt uses a clone of the service, which is made ready each time.
+pub(crate) fn begin<S, C, B, T>(
     service: &mut S,
-    call: Call,
+    mut call: Call,
     request: C::Request,
     copy: C,
-) -> Exchanging<S, C, S::Future, T, B>
+    read_bodies: Option<ReadBodies<B>>,
+) -> Exchanging<S, C::Request, C, B, S::Future, T>
 where
     S: Service<C::Request> + Clone,
     C: RequestCopy,
 {
-    let watch = (call.safety == Safety::Once).then(RedirectWatch::new);
-    let first = send::<S, C>(service, request, watch.clone());
-    Attempts::new(Exchange { service: service.clone(), copy, watch }, call, Some(first))
+    let mut watches = Watches { is_write: call.safety != Safety::Harmless, ..Watches::default() };
+    if call.approach(copy.target()) {
+        let first = watches.send::<S, C>(service, request);
+        let exchange =
+            Exchange { service: service.clone(), original: None, copy, watches, read_bodies };
+        return Attempts::new(exchange, call, Some(first));
+    }
+    // Dropping the instance that was made ready frees any permit that it holds.
+    drop(mem::replace(service, service.clone()));
+    let original = Some(Box::new(request));
+    Attempts::paced(
+        Exchange { service: service.clone(), original, copy, watches, read_bodies },
+        call,
+    )
 }
 
 /// The outcome for the caller. A response carries the report if the call retried or gave up.
@@ -64,43 +88,53 @@ pub(crate) fn finish<R: Reply, E>((mut outcome, report): (Result<R, E>, Report))
     outcome
 }
 
-fn send<S: Service<C::Request>, C: RequestCopy>(
-    service: &mut S,
-    mut request: C::Request,
-    watch: Option<RedirectWatch>,
-) -> Watched<S::Future> {
-    if let Some(watch) = &watch {
-        C::plant_witness(&mut request, watch);
+impl Watches {
+    fn send<S: Service<C::Request>, C: RequestCopy>(
+        &mut self,
+        service: &mut S,
+        mut request: C::Request,
+    ) -> Watched<S::Future> {
+        if self.is_write {
+            let (watch, outer) = C::watch(&mut request);
+            outer.iter().for_each(|outer| outer.count_inner_send(1));
+            (self.latest, self.outer) = (Some(watch), outer);
+        }
+        Watched::new(service.call(request), self.latest.clone())
     }
-    Watched::new(service.call(request), watch)
 }
 
-impl<S, C> Operation for Exchange<S, C>
+impl<S, C, B> Operation for Exchange<S, C::Request, C, B>
 where
-    S: Service<C::Request, Response: Reply, Error: Into<C::Error>>,
-    C: RequestCopy,
+    S: Service<C::Request, Response: Reply<Body = B>, Error: Into<C::Error>>,
+    C: RequestCopy<Error: ServiceError>,
+    B: http_body::Body,
 {
     type Attempt = Watched<S::Future>;
     type Value = S::Response;
     type Error = C::Error;
-    type Body = <S::Response as Reply>::Body;
+    type Body = B;
 
     fn target(&self) -> Option<Target<'_>> {
         Some(self.copy.target())
     }
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), C::Error>> {
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Unready<C::Error>>> {
         // The body comes first, so that no permit is held while it is made.
-        ready!(self.copy.poll_body(cx))?;
-        self.service.poll_ready(cx).map_err(Into::into)
+        if self.original.is_none() {
+            ready!(self.copy.poll_body(cx)).map_err(|error| Unready { error, body_lost: true })?;
+        }
+        self.service
+            .poll_ready(cx)
+            .map_err(|error| Unready { error: error.into(), body_lost: false })
     }
 
     fn start(&mut self, resend_count: u32) -> Self::Attempt {
-        self.watch = self.watch.take().map(|_| RedirectWatch::new());
-        send::<S, C>(&mut self.service, self.copy.rebuild(resend_count), self.watch.clone())
+        let request =
+            self.original.take().map_or_else(|| self.copy.rebuild(resend_count), |it| *it);
+        self.watches.send::<S, C>(&mut self.service, request)
     }
 
-    fn own_error(&self, error: TimeoutError) -> C::Error {
+    fn own_error(&self, error: BoxError) -> C::Error {
         self.copy.own_error(error)
     }
 
@@ -111,14 +145,30 @@ where
         })
     }
 
-    fn evidence(&self, outcome: &Result<S::Response, C::Error>, attempt: &Attempt<'_>) -> Evidence {
-        let response = outcome.as_ref().ok();
-        let redirected = self.watch.as_ref().is_some_and(RedirectWatch::may_have_redirected)
-            || response.is_some_and(|response| response.came_from_elsewhere(self.copy.target()));
+    fn evidence(&self, outcome: &Result<S::Response, C::Error>, rejected: bool) -> Evidence {
+        let target = self.copy.target();
+        let refusal = self.describe(outcome).and_then(Outcome::refusal);
+        let refusal = refusal.or(rejected.then_some(Refusal::TurnedAway)).filter(|refusal| {
+            self.watches.latest.as_ref().is_none_or(|watch| {
+                watch.vouches_for(&Claim {
+                    refusal: *refusal,
+                    source: match outcome {
+                        Ok(response) => response.source(target),
+                        Err(error) => response::source_of_error(error.as_error(), target),
+                    },
+                    is_post: target.method == Method::POST,
+                    body_untouched: self.copy.is_body_untouched(),
+                })
+            })
+        });
+        if let (Some(_), Some(outer)) = (refusal, &self.watches.outer) {
+            outer.count_inner_send(-1);
+        }
         Evidence {
-            refused: attempt.cause().is_unprocessed() && !redirected,
-            body_lost: !self.copy.is_replayable(),
-            inner_report: response.and_then(|response| response.extensions().get().copied()),
+            refused: refusal.is_some(),
+            body_lost: refusal != Some(Refusal::Unsent) && !self.copy.is_replayable(),
+            conditions: self.copy.conditions(),
+            inner_report: outcome.as_ref().ok().and_then(|it| it.extensions().get().copied()),
         }
     }
 
@@ -126,11 +176,19 @@ where
         self.copy.reclaim_body()
     }
 
-    fn keep(&self, response: S::Response) -> (S::Response, Kept<Self::Body>) {
-        response.keep()
+    fn keep(&self, response: S::Response) -> (S::Response, Kept<B>) {
+        response::keep(response, self.read_bodies)
     }
 
-    fn discard(&mut self, outcome: Result<S::Response, C::Error>) -> Option<ReadAhead<Self::Body>> {
+    fn discard(
+        &mut self,
+        outcome: Result<S::Response, C::Error>,
+        reuse_connection: bool,
+    ) -> Option<ReadAhead<B>> {
+        if !reuse_connection {
+            self.copy.shun_connection();
+            return None;
+        }
         ReadAhead::draining(outcome.ok()?.into_body())
     }
 }

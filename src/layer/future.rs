@@ -14,7 +14,7 @@ use crate::exchange::{self, Cloned, Exchanging, HttpCopy};
 use crate::exchange::{ReqwestCopy, ServiceError};
 
 macro_rules! future {
-    ($(#[$doc:meta])* $name:ident<$($param:ident),+> { $copy:ty, $body:ty } -> $output:ty where $($bounds:tt)+) => {
+    ($(#[$doc:meta])* $name:ident<$($param:ident),+> { $request:ty, $copy:ty, $body:ty } -> $output:ty where $($bounds:tt)+) => {
         pin_project_lite::pin_project! {
             $(#[$doc])*
             ///
@@ -22,7 +22,7 @@ macro_rules! future {
             #[must_use = "futures do nothing unless polled"]
             pub struct $name<S, F, $($param),+> {
                 #[pin]
-                pub(super) call: Exchanging<S, $copy, F, $output, $body>,
+                pub(super) call: Exchanging<S, $request, $copy, $body, F, $output>,
             }
         }
 
@@ -44,7 +44,7 @@ macro_rules! future {
 
 future! {
     /// A call through [`Retry`](crate::Retry) with an `http::Request<B>`.
-    RetryFuture<B, ResBody> { HttpCopy<Cloned<B>>, ResBody } -> Result<Response<ResBody>, BoxError>
+    RetryFuture<B, ResBody> { Request<B>, HttpCopy<Cloned<B>>, ResBody } -> Result<Response<ResBody>, BoxError>
     where
         S: Service<Request<B>, Response = Response<ResBody>, Error: Into<BoxError>>,
         B: Clone,
@@ -53,7 +53,7 @@ future! {
 
 future! {
     /// A call through [`StreamingRetry`](crate::StreamingRetry) with an `http::Request<B>`.
-    StreamingRetryFuture<B, ResBody> { HttpCopy<Recorder<B>>, ResBody } -> Result<Response<ResBody>, BoxError>
+    StreamingRetryFuture<B, ResBody> { Request<ReplayBody<B>>, HttpCopy<Recorder<B>>, ResBody } -> Result<Response<ResBody>, BoxError>
     where
         S: Service<Request<ReplayBody<B>>, Response = Response<ResBody>, Error: Into<BoxError>>,
         ResBody: Body,
@@ -62,7 +62,7 @@ future! {
 #[cfg(feature = "reqwest")]
 future! {
     /// A call through [`Retry`](crate::Retry) with a `reqwest::Request`, whose error is `E`.
-    ReqwestRetryFuture<E> { ReqwestCopy<E>, reqwest::Body } -> Result<reqwest::Response, E>
+    ReqwestRetryFuture<E> { reqwest::Request, ReqwestCopy<E>, reqwest::Body } -> Result<reqwest::Response, E>
     where
         S: Service<reqwest::Request, Response = reqwest::Response, Error = E>,
         E: ServiceError + From<reqwest::Error>,

@@ -12,11 +12,13 @@ use tower::{BoxError, Layer, Service};
 
 pub use streaming::{StreamingRetry, StreamingRetryLayer};
 
+use crate::body::{ReadAhead, ReadBodies};
 use crate::driver::Call;
 use crate::exchange::{self, Cloned, HttpCopy};
 #[cfg(feature = "reqwest")]
 use crate::exchange::{ReqwestCopy, ServiceError};
 use crate::policy::RetryPolicy;
+use crate::rules::{Address, Target};
 
 /// A tower [`Layer`] that retries transient failures.
 ///
@@ -24,11 +26,12 @@ use crate::policy::RetryPolicy;
 ///
 /// | Request | Body | Error of the layer |
 /// |---|---|---|
-/// | `http::Request<B>` | `B: Clone`; for others see [`streaming`](Self::streaming) | `BoxError`, which downcasts to the inner error or to [`TimeoutError`](crate::TimeoutError) |
+/// | `http::Request<B>` | plain bytes that are `Clone`, such as `Full<Bytes>`; for others see [`streaming`](Self::streaming) | `BoxError`, which downcasts to the inner error or to [`TimeoutError`](crate::TimeoutError) |
 /// | `reqwest::Request` | any | the inner one: `reqwest::Error`, `reqwest_middleware::Error` or `BoxError` |
 ///
-/// On an `http::Request`, the extension [`Idempotent`](crate::Idempotent) marks a write as safe to
-/// repeat, and a [`RetryPolicy`] extension replaces the layer's policy.
+/// An `http::Request` makes its own choices by extensions: [`Idempotent`](crate::Idempotent),
+/// [`NotIdempotent`](crate::NotIdempotent), [`RetryScope`](crate::RetryScope), and a [`RetryPolicy`]
+/// that replaces the layer's.
 ///
 /// ```no_run
 /// use bytes::Bytes;
@@ -47,40 +50,116 @@ use crate::policy::RetryPolicy;
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Clone, Debug, Default)]
-pub struct RetryLayer {
+#[derive(Clone, Debug)]
+pub struct RetryLayer<R = ()> {
     policy: RetryPolicy,
+    trusts_clone: bool,
+    response_bodies: R,
 }
 
 impl RetryLayer {
     /// A layer that follows `policy`.
     pub fn new(policy: RetryPolicy) -> Self {
-        Self { policy }
-    }
-
-    /// Accepts any `http_body::Body`, such as hyper's `Incoming` or axum's `Body`, by recording it
-    /// as it is sent. The inner service is given a [`ReplayBody`](crate::ReplayBody).
-    pub fn streaming(self) -> StreamingRetryLayer {
-        StreamingRetryLayer(self)
+        Self { policy, trusts_clone: false, response_bodies: () }
     }
 }
 
-impl<S: Clone> Layer<S> for RetryLayer {
-    type Service = Retry<S>;
+impl Default for RetryLayer {
+    fn default() -> Self {
+        Self::new(RetryPolicy::default())
+    }
+}
 
-    fn layer(&self, inner: S) -> Retry<S> {
-        Retry { inner, policy: self.policy.clone() }
+impl<R> RetryLayer<R> {
+    /// Accepts any `http_body::Body`, such as hyper's `Incoming` or axum's `Body`, by recording it
+    /// as it is sent. The inner service is given a [`ReplayBody`](crate::ReplayBody).
+    pub fn streaming(self) -> StreamingRetryLayer<R> {
+        StreamingRetryLayer(self)
+    }
+
+    /// Says that a clone of the request's body yields the same bytes after the original was sent.
+    ///
+    /// That is known of `Full`, `Empty`, `String`, `Bytes` and their like. Without this, a request
+    /// with any other body is resent only if it never left, since some clones share one stream.
+    #[must_use]
+    pub fn trusting_clone(self) -> Self {
+        Self { trusts_clone: true, ..self }
+    }
+
+    /// Lets the layer read ahead in responses to an `http::Request`, as it does on reqwest. Rules
+    /// can then answer [`Decision::ReadBody`](crate::Decision::ReadBody), and no size of error page
+    /// keeps a call from waiting for its retry.
+    ///
+    /// `wrap` turns a body that was read back into the inner service's type. hyper's `Incoming`
+    /// has no such function, so map it to a type that has:
+    ///
+    /// ```
+    /// use http_backoff::RetryLayer;
+    /// use http_body_util::BodyExt;
+    /// use hyper::body::Incoming;
+    /// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+    /// use tower::{BoxError, ServiceBuilder, ServiceExt};
+    ///
+    /// let service = ServiceBuilder::new()
+    ///     .layer(RetryLayer::default().read_bodies(BodyExt::boxed))
+    ///     .map_response(|response: http::Response<Incoming>| {
+    ///         response.map(|body| body.map_err(BoxError::from).boxed())
+    ///     })
+    ///     .service(Client::builder(TokioExecutor::new()).build_http());
+    /// # let _ = service.oneshot(http::Request::new(String::new()));
+    /// ```
+    pub fn read_bodies<B>(self, wrap: fn(ReadAhead<B>) -> B) -> RetryLayer<ReadBodies<B>>
+    where
+        B: Body<Error: Into<BoxError>>,
+    {
+        let Self { policy, trusts_clone, .. } = self;
+        RetryLayer { policy, trusts_clone, response_bodies: ReadBodies::new(wrap) }
+    }
+
+    fn call_for<B>(&self, request: &Request<B>) -> Call {
+        let extensions = request.extensions();
+        let policy = self.policy.overridden_by(extensions.get());
+        let target = Target { method: request.method(), address: Address::Uri(request.uri()) };
+        let safety = policy.safety(target, request.headers(), extensions, false);
+        Call::for_request(policy, safety).in_scope(extensions.get().copied())
+    }
+}
+
+/// What a layer does with response bodies of type `B`: `()` leaves them unread, and [`ReadBodies`]
+/// reads ahead.
+pub trait ResponseBodies<B> {
+    /// How to read ahead, if at all.
+    fn read_bodies(&self) -> Option<ReadBodies<B>>;
+}
+
+impl<B> ResponseBodies<B> for () {
+    fn read_bodies(&self) -> Option<ReadBodies<B>> {
+        None
+    }
+}
+
+impl<B> ResponseBodies<B> for ReadBodies<B> {
+    fn read_bodies(&self) -> Option<Self> {
+        Some(*self)
+    }
+}
+
+impl<S: Clone, R: Clone> Layer<S> for RetryLayer<R> {
+    type Service = Retry<S, R>;
+
+    fn layer(&self, inner: S) -> Retry<S, R> {
+        Retry { inner, layer: self.clone() }
     }
 }
 
 /// The service that [`RetryLayer`] makes.
 #[derive(Clone)]
-pub struct Retry<S> {
+pub struct Retry<S, R = ()> {
     inner: S,
-    policy: RetryPolicy,
+    layer: RetryLayer<R>,
 }
 
-impl<S> Retry<S> {
+impl<S, R> Retry<S, R> {
     /// The inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
@@ -95,12 +174,6 @@ impl<S> Retry<S> {
     pub fn into_inner(self) -> S {
         self.inner
     }
-
-    fn call_for<B>(&self, request: &Request<B>) -> Call {
-        let policy = self.policy.overridden_by(request.extensions().get());
-        let safety = policy.safety(request.method(), request.headers(), request.extensions());
-        Call::new(policy, safety)
-    }
 }
 
 /// `Clone`, with a compiler message that says what to do for a body without it.
@@ -113,10 +186,11 @@ pub trait CloneBody: Clone {}
 #[diagnostic::do_not_recommend]
 impl<B: Clone> CloneBody for B {}
 
-impl<S, B, ResBody> Service<Request<B>> for Retry<S>
+impl<S, R, B, ResBody> Service<Request<B>> for Retry<S, R>
 where
     S: Service<Request<B>, Response = Response<ResBody>> + Clone,
     S::Error: Into<BoxError>,
+    R: ResponseBodies<ResBody>,
     B: CloneBody,
     ResBody: Body,
 {
@@ -129,9 +203,11 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let call = self.call_for(&request);
-        let copy = HttpCopy::new(&request, Cloned(request.body().clone()));
-        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy) }
+        let call = self.layer.call_for(&request);
+        let body = Cloned { body: request.body().clone(), is_trusted: self.layer.trusts_clone };
+        let (copy, read_bodies) =
+            (HttpCopy::new(&request, body), self.layer.response_bodies.read_bodies());
+        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy, read_bodies) }
     }
 }
 
@@ -151,17 +227,19 @@ where
 
     fn call(&mut self, mut request: reqwest::Request) -> Self::Future {
         // reqwest keeps a request's own extensions private.
-        let extensions = http::Extensions::new();
-        let safety = self.policy.safety(request.method(), request.headers(), &extensions);
-        let call = Call::new(self.policy.clone(), safety);
-        let copy = ReqwestCopy::new(&mut request, None, &self.policy);
-        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy) }
+        let (policy, extensions) = (&self.layer.policy, http::Extensions::new());
+        let target = Target { method: request.method(), address: Address::Url(request.url()) };
+        let safety = policy.safety(target, request.headers(), &extensions, false);
+        let call = Call::for_request(policy.clone(), safety);
+        let copy = ReqwestCopy::new(&mut request, None, policy);
+        let read_bodies = Some(ReadBodies::new(reqwest::Body::wrap));
+        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy, read_bodies) }
     }
 }
 
 // The inner service is left out, since a reqwest client prints its default headers.
-impl<S> fmt::Debug for Retry<S> {
+impl<S, R> fmt::Debug for Retry<S, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Retry").field("policy", &self.policy).finish_non_exhaustive()
+        f.debug_struct("Retry").field("policy", &self.layer.policy).finish_non_exhaustive()
     }
 }

@@ -7,27 +7,27 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Layer, Service};
 
-use super::{Retry, RetryLayer, future};
+use super::{ResponseBodies, Retry, RetryLayer, future};
 use crate::body::{Recorder, ReplayBody};
 use crate::exchange::{self, HttpCopy};
 
 /// The layer that [`RetryLayer::streaming`] makes.
 #[derive(Clone, Debug)]
-pub struct StreamingRetryLayer(pub(super) RetryLayer);
+pub struct StreamingRetryLayer<R = ()>(pub(super) RetryLayer<R>);
 
-impl<S: Clone> Layer<S> for StreamingRetryLayer {
-    type Service = StreamingRetry<S>;
+impl<S: Clone, R: Clone> Layer<S> for StreamingRetryLayer<R> {
+    type Service = StreamingRetry<S, R>;
 
-    fn layer(&self, inner: S) -> StreamingRetry<S> {
+    fn layer(&self, inner: S) -> StreamingRetry<S, R> {
         StreamingRetry(self.0.layer(inner))
     }
 }
 
 /// The service that [`StreamingRetryLayer`] makes.
 #[derive(Clone)]
-pub struct StreamingRetry<S>(Retry<S>);
+pub struct StreamingRetry<S, R = ()>(Retry<S, R>);
 
-impl<S> StreamingRetry<S> {
+impl<S, R> StreamingRetry<S, R> {
     /// The inner service.
     pub fn get_ref(&self) -> &S {
         &self.0.inner
@@ -44,10 +44,11 @@ impl<S> StreamingRetry<S> {
     }
 }
 
-impl<S, B, ResBody> Service<Request<B>> for StreamingRetry<S>
+impl<S, R, B, ResBody> Service<Request<B>> for StreamingRetry<S, R>
 where
     S: Service<Request<ReplayBody<B>>, Response = Response<ResBody>> + Clone,
     S::Error: Into<BoxError>,
+    R: ResponseBodies<ResBody>,
     B: Body,
     ResBody: Body,
 {
@@ -60,16 +61,17 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let call = self.0.call_for(&request);
+        let call = self.0.layer.call_for(&request);
         let (parts, source) = request.into_parts();
         let recorder = Recorder::new(source, &parts.headers, call.policy.max_replay_bytes());
         let request = Request::from_parts(parts, recorder.body());
         let copy = HttpCopy::new(&request, recorder);
-        Self::Future { call: exchange::begin(&mut self.0.inner, call, request, copy) }
+        let read_bodies = self.0.layer.response_bodies.read_bodies();
+        Self::Future { call: exchange::begin(&mut self.0.inner, call, request, copy, read_bodies) }
     }
 }
 
-impl<S> fmt::Debug for StreamingRetry<S> {
+impl<S, R> fmt::Debug for StreamingRetry<S, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("StreamingRetry").field(&self.0).finish()
     }

@@ -1,5 +1,6 @@
 //! The way in for reqwest-middleware clients.
 
+mod choices;
 mod download;
 mod receipt;
 mod request_ext;
@@ -15,7 +16,7 @@ use tokio::sync::Mutex;
 
 pub use request_ext::RetryRequestExt;
 
-use crate::driver::Call;
+use crate::body::ReadBodies;
 use crate::exchange::{self, ReqwestCopy, ResendCount};
 use crate::policy::RetryPolicy;
 use receipt::Receipt;
@@ -39,23 +40,10 @@ pub struct RetryMiddleware {
     policy: RetryPolicy,
 }
 
-/// The extension that `no_retry` leaves.
-#[derive(Clone)]
-struct NoRetry;
-
 impl RetryMiddleware {
     /// A middleware that follows `policy`.
     pub fn new(policy: RetryPolicy) -> Self {
         Self { policy }
-    }
-
-    fn call_for(&self, request: &Request, extensions: &Extensions) -> Call {
-        let mut policy = self.policy.overridden_by(extensions.get());
-        if extensions.get::<NoRetry>().is_some() {
-            policy = policy.without_retries();
-        }
-        let safety = policy.safety(request.method(), request.headers(), extensions);
-        Call::new(policy, safety)
     }
 }
 
@@ -73,8 +61,8 @@ impl Middleware for RetryMiddleware {
         'next: 'future,
     {
         Box::pin(async move {
-            let call = self.call_for(&request, extensions);
-            let receipt = Receipt::open(extensions, &call.policy);
+            let call = choices::call_for(&self.policy, &mut request, extensions);
+            let receipt = Receipt::open(extensions, &request, &call.policy);
             let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
 
             // The rest of the chain as a service. Each attempt borrows the extensions in turn.
@@ -87,11 +75,13 @@ impl Middleware for RetryMiddleware {
                 *earlier = earlier.saturating_add(1);
                 next.clone().run(request, extensions).await
             });
-            let (outcome, report) = exchange::begin(&mut chain, call, request, copy).await;
+            let read_bodies = Some(ReadBodies::new(reqwest::Body::wrap));
+            let (outcome, report) =
+                exchange::begin(&mut chain, call, request, copy, read_bodies).await;
 
             shared.into_inner().0.remove::<ResendCount>();
             if let Some(receipt) = receipt {
-                receipt.close(report);
+                receipt.sign(report);
             }
             exchange::finish((outcome, report))
         })

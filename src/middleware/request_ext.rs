@@ -1,34 +1,45 @@
 //! Choices for single requests.
 
+use std::hash::Hash;
 use std::io;
 use std::path::Path;
 
 use reqwest::Response;
 use reqwest_middleware::{RequestBuilder, Result};
 
-use super::{NoRetry, Receipt, download, upload};
+use super::choices::{self, NoRetry};
+use super::{Receipt, download, take_apart, upload};
 use crate::driver::now;
 use crate::engine::{Report, StopReason};
 use crate::policy::RetryPolicy;
-use crate::rules::Idempotent;
+use crate::rules::{Idempotent, NotIdempotent, RetryScope};
 
 /// Retry choices for one request on a client that has a [`RetryMiddleware`](crate::RetryMiddleware).
 ///
 /// Needs the `reqwest` feature.
 ///
 /// The choices live in the builder's extensions, which `build()` discards, so send the builder
-/// itself. On a client without the middleware the request is still sent, once.
+/// itself, or take its `extensions()` first and pass them to `execute_with_extensions`. On a client without the middleware the request is still sent, once.
 pub trait RetryRequestExt: Sized {
     /// Says that the request is safe to repeat, whatever its method.
     #[must_use]
     fn idempotent(self) -> Self;
+
+    /// Says that the request must not be applied twice, whatever its method, as for a PUT that
+    /// appends.
+    #[must_use]
+    fn not_idempotent(self) -> Self;
+
+    /// Gives the request the budget and pace of `key` within its origin. See [`RetryScope`].
+    #[must_use]
+    fn retry_scope(self, key: impl Hash) -> Self;
 
     /// Makes one attempt. The policy's time limits still apply.
     #[must_use]
     fn no_retry(self) -> Self;
 
     /// Follows `policy` instead of the client's. It still draws on the client's retry budget,
-    /// unless it was built with `no_budget()`.
+    /// unless it was built with `no_budget()`, and keeps the client's pace.
     #[must_use]
     fn retry_policy(self, policy: RetryPolicy) -> Self;
 
@@ -63,7 +74,7 @@ pub trait RetryRequestExt: Sized {
         Fut: Future<Output = io::Result<reqwest::RequestBuilder>> + Send + 'static;
 
     /// Streams the file at `path` as the body, with its `Content-Length`, and opens it again for
-    /// each retry.
+    /// each retry. If the file has changed by then, the call ends with a body error.
     ///
     /// # Errors
     ///
@@ -82,8 +93,17 @@ pub trait RetryRequestExt: Sized {
 }
 
 impl RetryRequestExt for RequestBuilder {
-    fn idempotent(self) -> Self {
-        self.with_extension(Idempotent)
+    fn idempotent(mut self) -> Self {
+        self.extensions().remove::<NotIdempotent>();
+        choices::attach(self, Idempotent)
+    }
+
+    fn not_idempotent(self) -> Self {
+        self.with_extension(NotIdempotent)
+    }
+
+    fn retry_scope(self, key: impl Hash) -> Self {
+        self.with_extension(RetryScope::new(key))
     }
 
     fn no_retry(self) -> Self {
@@ -92,7 +112,8 @@ impl RetryRequestExt for RequestBuilder {
 
     fn retry_policy(mut self, policy: RetryPolicy) -> Self {
         self.extensions().remove::<NoRetry>();
-        self.with_extension(policy)
+        self.extensions().remove::<RetryPolicy>();
+        choices::attach(self, policy)
     }
 
     fn body_from<F, Fut>(self, factory: F) -> impl Future<Output = io::Result<Self>> + Send
@@ -105,21 +126,29 @@ impl RetryRequestExt for RequestBuilder {
 
     fn file(self, path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> + Send {
         let path = path.as_ref().to_owned();
-        self.body_from(move |request| upload::with_file(request, path.clone()))
+        let first = std::sync::Arc::default();
+        self.body_from(move |request| {
+            upload::with_file(request, path.clone(), Clone::clone(&first))
+        })
     }
 
     async fn send_with_report(self) -> (Result<Response>, Report) {
-        let (receipt, started) = (Receipt::default(), now());
-        let result = self.with_extension(receipt.clone()).send().await;
-        let (attempts, stop_reason) = match &result {
-            Err(error) if error.is_builder() => (0, StopReason::Permanent),
-            _ => (1, StopReason::NoMiddleware),
+        let started = now();
+        let unseen = |attempts, stop_reason| Report {
+            attempts,
+            elapsed: now() - started,
+            stop_reason,
+            may_have_been_applied: attempts > 0,
         };
+        let (client, request, mut extensions) = match take_apart(self) {
+            Ok(parts) => parts,
+            Err(error) => return (Err(error.into()), unseen(0, StopReason::Permanent)),
+        };
+        let receipt = Receipt::new(&request);
+        extensions.insert(receipt.clone());
+        let result = client.execute_with_extensions(request, &mut extensions).await;
         let report = receipt.contents().report;
-        (
-            result,
-            report.unwrap_or_else(|| Report { attempts, elapsed: now() - started, stop_reason }),
-        )
+        (result, report.unwrap_or_else(|| unseen(1, StopReason::NoMiddleware)))
     }
 
     async fn send_resumable(self) -> Result<Response> {

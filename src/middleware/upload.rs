@@ -2,6 +2,8 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use http::header::CONTENT_LENGTH;
 use reqwest::{Body, Request};
@@ -37,16 +39,22 @@ where
     Ok(builder.with_extension(factory))
 }
 
+/// `first` is the length and time of the file that the first attempt opened.
 pub(super) async fn with_file(
     request: reqwest::RequestBuilder,
     path: PathBuf,
+    first: Arc<OnceLock<(u64, Option<SystemTime>)>>,
 ) -> io::Result<reqwest::RequestBuilder> {
     // A pipe would give a retry only what the first attempt left, and opening one can block.
     if !tokio::fs::metadata(&path).await?.is_file() {
         return Err(invalid(format!("{} is not a regular file", path.display())));
     }
-    let file = File::open(path).await?;
-    let length = file.metadata().await?.len();
+    let file = File::open(&path).await?;
+    let metadata = file.metadata().await?;
+    let version @ (length, _) = (metadata.len(), metadata.modified().ok());
+    if *first.get_or_init(|| version) != version {
+        return Err(invalid(format!("{} has changed since the first attempt", path.display())));
+    }
     let read_bytes =
         usize::try_from(length).map_or(READ_BYTES, |length| length.clamp(1, READ_BYTES));
     Ok(request

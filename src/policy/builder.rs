@@ -4,18 +4,21 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{HeaderMap, Method, StatusCode, Uri};
 
 use super::validate::validate;
 use super::{ConfigError, RetryPolicy};
-use crate::engine::{BudgetLimits, Jitter, Limits, Report, Schedule};
+use crate::engine::{BudgetLimits, Jitter, Limits, Pacing, Report, Schedule};
 use crate::rules::{Attempt, Decision};
 
 const MAX_RETRIES: u32 = 5;
 const INITIAL_DELAY: Duration = Duration::from_millis(200);
 const MAX_DELAY: Duration = Duration::from_secs(30);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+const MAX_PACE_WAIT: Duration = Duration::from_secs(5 * 60);
 
 type Rule = dyn Fn(&Attempt<'_>) -> Decision + Send + Sync;
+type Predicate = dyn Fn(&Method, &Uri, &HeaderMap) -> bool + Send + Sync;
 type RetryHook = dyn Fn(&Attempt<'_>, Duration) + Send + Sync;
 type GiveUpHook = dyn Fn(&Attempt<'_>, &Report) + Send + Sync;
 
@@ -23,11 +26,12 @@ type GiveUpHook = dyn Fn(&Attempt<'_>, &Report) + Send + Sync;
 #[derive(Clone)]
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct RetryPolicyBuilder {
-    // These four have defaults that depend on the other settings or on the interface.
+    // These five have defaults that depend on the other settings or on the interface.
     pub(super) max_retries: Option<u32>,
     pub(super) initial_delay: Option<Duration>,
     pub(super) max_delay: Option<Duration>,
     pub(super) max_retry_after: Option<Duration>,
+    pub(super) max_pace_wait: Option<Duration>,
 
     pub(super) multiplier: f64,
     pub(super) jitter: Jitter,
@@ -39,7 +43,10 @@ pub struct RetryPolicyBuilder {
     pub(super) max_replay_bytes: usize,
     pub(super) no_budget: bool,
     pub(super) budget: BudgetLimits,
-    pub(super) rule: Option<Arc<Rule>>,
+    pub(super) pace: bool,
+    pub(super) max_in_flight: Option<u32>,
+    pub(super) idempotent_if: Vec<Arc<Predicate>>,
+    pub(super) rules: Vec<Arc<Rule>>,
     pub(super) on_retry: Option<Arc<RetryHook>>,
     pub(super) on_give_up: Option<Arc<GiveUpHook>>,
 }
@@ -51,6 +58,7 @@ impl Default for RetryPolicyBuilder {
             initial_delay: None,
             max_delay: None,
             max_retry_after: None,
+            max_pace_wait: None,
             multiplier: 2.0,
             jitter: Jitter::Equal,
             attempt_timeout: None,
@@ -60,8 +68,11 @@ impl Default for RetryPolicyBuilder {
             never_retry_statuses: Vec::new(),
             max_replay_bytes: 1024 * 1024,
             no_budget: false,
-            budget: BudgetLimits { burst: 10, max_waiting_calls: 10_000, max_held_responses: 1024 },
-            rule: None,
+            budget: BudgetLimits { burst: 10, max_waiting_calls: 10_000, max_held_responses: 256 },
+            pace: false,
+            max_in_flight: None,
+            idempotent_if: Vec::new(),
+            rules: Vec::new(),
             on_retry: None,
             on_give_up: None,
         }
@@ -98,7 +109,9 @@ impl RetryPolicyBuilder {
     }
 
     /// The longest `Retry-After` to wait for. A response that asks for more is returned at once,
-    /// since an earlier retry would defy the server. The default is `max_delay`.
+    /// since an earlier retry would defy the server. The default is `max_delay` if that is set, or
+    /// else the `deadline`, or else 60 s. It also bounds how long a call may wait in a line that is
+    /// moving, once its schedule is over.
     pub fn max_retry_after(self, wait: Duration) -> Self {
         Self { max_retry_after: Some(wait), ..self }
     }
@@ -121,6 +134,26 @@ impl RetryPolicyBuilder {
         Self { retry_non_idempotent: retry, ..self }
     }
 
+    /// Treats the requests that `predicate` accepts as safe to repeat, for clients whose call sites
+    /// you do not own. Each call adds a predicate. It is asked only about requests that are not
+    /// idempotent otherwise.
+    ///
+    /// ```
+    /// let policy = http_backoff::RetryPolicy::builder()
+    ///     .idempotent_if(|_method, uri, headers| {
+    ///         uri.path().ends_with("/search") || headers.contains_key("paypal-request-id")
+    ///     })
+    ///     .build()?;
+    /// # Ok::<_, http_backoff::ConfigError>(())
+    /// ```
+    pub fn idempotent_if(
+        mut self,
+        predicate: impl Fn(&Method, &Uri, &HeaderMap) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.idempotent_if.push(Arc::new(predicate));
+        self
+    }
+
     /// Adds a status to the transient ones. This does not make a POST safe to repeat.
     pub fn retry_status(mut self, status: StatusCode) -> Self {
         self.retry_statuses.push(status);
@@ -133,23 +166,29 @@ impl RetryPolicyBuilder {
         self
     }
 
-    /// Sets the one rule that may overrule the classifier. It sees every response, successes too,
-    /// and every error.
+    /// Adds a rule that may overrule the classifier. It sees every response, successes too, and
+    /// every error. Rules are asked in the order that they were added, until one answers anything
+    /// but [`Decision::Default`].
     ///
     /// ```
     /// use http_backoff::{Decision, RetryPolicy};
     ///
+    /// // For an API that sends `x-should-retry: true` only if it did not act.
     /// let policy = RetryPolicy::builder()
-    ///     .rule(|attempt| match attempt.headers().and_then(|headers| headers.get("x-should-retry")) {
-    ///         Some(value) if value == "true" => Decision::Retry,
-    ///         Some(value) if value == "false" => Decision::Stop,
-    ///         _ => Decision::Default,
+    ///     .rule(|attempt| {
+    ///         let failed = attempt.status().is_some_and(|status| status.as_u16() >= 400);
+    ///         match attempt.headers().and_then(|headers| headers.get("x-should-retry")) {
+    ///             Some(value) if failed && value == "true" => Decision::Rejected { after: None },
+    ///             Some(value) if value == "false" => Decision::Stop,
+    ///             _ => Decision::Default,
+    ///         }
     ///     })
     ///     .build()?;
     /// # Ok::<_, http_backoff::ConfigError>(())
     /// ```
-    pub fn rule(self, rule: impl Fn(&Attempt<'_>) -> Decision + Send + Sync + 'static) -> Self {
-        Self { rule: Some(Arc::new(rule)), ..self }
+    pub fn rule(mut self, rule: impl Fn(&Attempt<'_>) -> Decision + Send + Sync + 'static) -> Self {
+        self.rules.push(Arc::new(rule));
+        self
     }
 
     /// Calls `hook` once for each retry, as soon as it is certain, with the failed attempt and the
@@ -190,19 +229,38 @@ impl RetryPolicyBuilder {
         self
     }
 
-    /// The most unread responses, and so sockets, that calls waiting on one origin's budget may
-    /// hold; further ones are returned at once. The default is 1,024.
+    /// The most sockets that the failed responses of one origin's waiting calls may keep open. The
+    /// default is 256. Past it, a body that can be read ahead is cut short, and any other response
+    /// is returned at once.
     pub fn max_held_responses(mut self, responses: u32) -> Self {
         self.budget.max_held_responses = responses;
         self
+    }
+
+    /// Makes first attempts wait too, for the rate that the origin has shown it will take, and lets
+    /// one hint pause them all. Off by default, when only calls that got a 429 are paced.
+    pub fn pace(self, pace: bool) -> Self {
+        Self { pace, ..self }
+    }
+
+    /// How long a call may wait for its turns in all, under `pace` or `max_in_flight`. The default
+    /// is 5 minutes. A call that was never sent then gets a timeout error.
+    pub fn max_pace_wait(self, wait: Duration) -> Self {
+        Self { max_pace_wait: Some(wait), ..self }
+    }
+
+    /// The most attempts to one origin and scope that may be waiting for a response head. Others
+    /// wait their turn. There is no limit by default.
+    pub fn max_in_flight(self, attempts: u32) -> Self {
+        Self { max_in_flight: Some(attempts), ..self }
     }
 
     /// Checks the settings and makes the policy.
     ///
     /// # Errors
     ///
-    /// If `initial_delay` is above `max_delay`, `multiplier` is under 1 or not finite, a time limit
-    /// or `max_waiting_calls` is zero, or a status was both added and removed.
+    /// If `initial_delay` is above `max_delay`, `multiplier` is under 1 or not finite, a time limit,
+    /// `max_in_flight` or `max_waiting_calls` is zero, or a status was both added and removed.
     pub fn build(self) -> Result<RetryPolicy, ConfigError> {
         validate(&self)?;
         Ok(RetryPolicy::from_valid(self))
@@ -220,15 +278,32 @@ impl RetryPolicyBuilder {
                 jitter: self.jitter,
             },
             max_retries: self.max_retries.unwrap_or(MAX_RETRIES).into(),
-            max_retry_after: self.max_retry_after.unwrap_or(max_delay),
+            max_retry_after: self
+                .max_retry_after
+                .or(self.max_delay)
+                .or(self.deadline)
+                .unwrap_or(MAX_RETRY_AFTER.max(max_delay)),
             attempt_timeout: self.attempt_timeout,
             deadline: self.deadline,
+            budgeted: !self.no_budget,
+            pacing: Pacing {
+                pace: self.pace,
+                max_in_flight: self.max_in_flight,
+                max_wait: self.max_pace_wait.unwrap_or(MAX_PACE_WAIT),
+            },
         }
     }
 
     pub(super) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Limits { schedule, max_retries, max_retry_after, attempt_timeout, deadline } =
-            self.limits();
+        let Limits {
+            schedule,
+            max_retries,
+            max_retry_after,
+            attempt_timeout,
+            deadline,
+            pacing,
+            ..
+        } = self.limits();
         f.debug_struct(name)
             .field("max_retries", &max_retries)
             .field("initial_delay", &schedule.initial_delay)
@@ -243,6 +318,9 @@ impl RetryPolicyBuilder {
             .field("never_retry_statuses", &self.never_retry_statuses)
             .field("max_replay_bytes", &self.max_replay_bytes)
             .field("budget", &(!self.no_budget).then_some(self.budget))
+            .field("pace", &pacing.pace)
+            .field("max_pace_wait", &pacing.max_wait)
+            .field("max_in_flight", &pacing.max_in_flight)
             .finish_non_exhaustive()
     }
 }

@@ -10,13 +10,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Extensions, HeaderMap, Method};
+use http::{Extensions, HeaderMap};
 
 pub use builder::RetryPolicyBuilder;
 pub use validate::ConfigError;
 
 use crate::engine::{Backoff, Budget, Limits, Report, Safety};
-use crate::rules::{Attempt, Cause, Decision, is_idempotent};
+use crate::rules::{Attempt, Cause, Decision, Target, is_certificate_early, safety};
 
 /// What to retry, how long to wait, and when to stop.
 ///
@@ -53,8 +53,19 @@ pub(crate) enum Verdict {
     Final,
     /// A transient failure, with the wait that the rule asked for.
     Transient(Option<Duration>),
+    /// The same, and the rule says that the server did not act.
+    Rejected(Option<Duration>),
     /// A transient failure that the rule wants returned.
     Vetoed,
+}
+
+impl Verdict {
+    pub(crate) fn wait(self) -> Option<Duration> {
+        match self {
+            Self::Transient(wait) | Self::Rejected(wait) => wait,
+            Self::Final | Self::Vetoed => None,
+        }
+    }
 }
 
 impl RetryPolicy {
@@ -89,8 +100,10 @@ impl RetryPolicy {
     }
 
     fn from_valid(settings: RetryPolicyBuilder) -> Self {
-        let budget = (!settings.no_budget).then(|| Arc::new(Budget::new(settings.budget)));
-        Self(Arc::new(Shared { limits: settings.limits(), settings, budget, reconnecting: false }))
+        let limits = settings.limits();
+        let needs_lines = limits.budgeted || limits.pacing.is_on();
+        let budget = needs_lines.then(|| Arc::new(Budget::new(settings.budget)));
+        Self(Arc::new(Shared { limits, settings, budget, reconnecting: false }))
     }
 
     pub(crate) fn limits(&self) -> &Limits {
@@ -101,21 +114,31 @@ impl RetryPolicy {
         self.0.budget.as_ref()
     }
 
-    pub(crate) fn is_tracking_origins(&self) -> bool {
-        self.budget().is_some_and(|budget| !budget.all_healthy())
+    /// False while every origin is healthy and nothing is paced, when a call need take no lock.
+    pub(crate) fn uses_lines(&self) -> bool {
+        self.0.limits.pacing.is_on() || self.budget().is_some_and(|budget| budget.has_lines())
     }
 
     pub(crate) fn safety(
         &self,
-        method: &Method,
+        target: Target<'_>,
         headers: &HeaderMap,
         extensions: &Extensions,
+        is_marked: bool,
     ) -> Safety {
-        let trusts_all = self.0.settings.retry_non_idempotent;
-        if is_idempotent(method, headers, extensions) || trusts_all {
-            Safety::Repeatable
-        } else {
-            Safety::Once
+        let settings = &self.0.settings;
+        let is_recognised = || {
+            let uri = target.address.to_uri();
+            uri.is_some_and(|uri| {
+                settings.idempotent_if.iter().any(|it| it(target.method, &uri, headers))
+            })
+        };
+        match safety(target.method, headers, extensions, is_marked) {
+            Some(Safety::Keyed) | None if settings.retry_non_idempotent => Safety::Idempotent,
+            Some(safety) => safety,
+            // What the predicate saw may be a key, which another call would not share.
+            None if !settings.idempotent_if.is_empty() && is_recognised() => Safety::Keyed,
+            None => Safety::Once,
         }
     }
 
@@ -127,25 +150,35 @@ impl RetryPolicy {
         self.0.reconnecting
     }
 
-    pub(crate) fn verdict(&self, attempt: &Attempt<'_>) -> Verdict {
+    /// `None` if a rule must see the body first.
+    pub(crate) fn verdict(&self, attempt: &Attempt<'_>) -> Option<Verdict> {
         let decision =
-            self.0.settings.rule.as_ref().map_or(Decision::Default, |rule| rule(attempt));
-        match decision {
-            Decision::Retry => Verdict::Transient(None),
-            Decision::RetryAfter(wait) => Verdict::Transient(Some(wait)),
-            _ if !self.is_transient(attempt.cause()) => Verdict::Final,
-            Decision::Stop => Verdict::Vetoed,
-            Decision::Default => Verdict::Transient(None),
-        }
+            self.0.settings.rules.iter().map(|rule| rule(attempt)).find(
+                |decision| match decision {
+                    Decision::Default => false,
+                    Decision::ReadBody => attempt.has_unread_body(),
+                    _ => true,
+                },
+            );
+        Some(match decision {
+            Some(Decision::ReadBody) => return None,
+            Some(Decision::Retry) => Verdict::Transient(None),
+            Some(Decision::RetryAfter(wait)) => Verdict::Transient(Some(wait)),
+            Some(Decision::Rejected { after }) => Verdict::Rejected(after),
+            _ if !self.is_transient(attempt) => Verdict::Final,
+            Some(Decision::Stop) => Verdict::Vetoed,
+            Some(Decision::Default) | None => Verdict::Transient(None),
+        })
     }
 
-    fn is_transient(&self, cause: Cause) -> bool {
+    fn is_transient(&self, attempt: &Attempt<'_>) -> bool {
         let settings = &self.0.settings;
-        match cause {
+        match attempt.cause() {
             Cause::Status(status) if settings.retry_statuses.contains(&status) => true,
             Cause::Status(status) if settings.never_retry_statuses.contains(&status) => false,
             // Other protocols fail in ways that we cannot know, and staying down is worse.
             Cause::Unknown => self.0.reconnecting,
+            Cause::Tls => self.0.reconnecting && attempt.error().is_some_and(is_certificate_early),
             cause => cause.is_transient(),
         }
     }

@@ -39,6 +39,12 @@ pub(super) fn validate(settings: &RetryPolicyBuilder) -> Result<(), ConfigError>
             faults.push(format!("{name} is zero; leave it unset for no limit"));
         }
     }
+    if settings.max_pace_wait == Some(Duration::ZERO) {
+        faults.push("max_pace_wait is zero; to turn pacing off, set pace to false".to_owned());
+    }
+    if settings.max_in_flight == Some(0) {
+        faults.push("max_in_flight is zero; leave it unset for no limit".to_owned());
+    }
     if settings.budget.max_waiting_calls == 0 {
         faults.push(
             "max_waiting_calls is zero; to turn retries off, set max_retries to 0".to_owned(),

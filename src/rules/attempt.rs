@@ -7,13 +7,30 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, Method, StatusCode, Uri};
 
 use super::marked::Mark;
-use super::{AnyError, Cause, Target, error_chain, hints};
+use super::{AnyError, Cause, Refusal, Target, error_chain, hints};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome<'a> {
     Response(StatusCode, &'a HeaderMap),
     /// `None` for an error that is only text.
     Error(Option<AnyError<'a>>),
+}
+
+impl Outcome<'_> {
+    pub(crate) fn refusal(self) -> Option<Refusal> {
+        match self {
+            Self::Response(status, _) => Refusal::of_status(status),
+            Self::Error(error) => Refusal::of_error(error?),
+        }
+    }
+}
+
+/// What there is to show of a response's body.
+#[derive(Clone, Copy)]
+pub(crate) enum Peek<'a> {
+    NotAsked,
+    Unreadable,
+    Start(&'a [u8]),
 }
 
 /// A finished attempt, as the policy's rule and hooks see it.
@@ -25,6 +42,7 @@ pub struct Attempt<'a> {
     pub(crate) target: Option<Target<'a>>,
     outcome: Outcome<'a>,
     cause: Cause,
+    body: Peek<'a>,
 }
 
 impl<'a> Attempt<'a> {
@@ -33,7 +51,16 @@ impl<'a> Attempt<'a> {
             Outcome::Response(status, _) => Cause::Status(status),
             Outcome::Error(error) => error.map_or(Cause::Unknown, Cause::of),
         };
-        Self { number, target, outcome, cause }
+        Self { number, target, outcome, cause, body: Peek::NotAsked }
+    }
+
+    pub(crate) fn with_body(self, body: Peek<'a>) -> Self {
+        Self { body, ..self }
+    }
+
+    /// Whether a rule can still ask for the body.
+    pub(crate) fn has_unread_body(&self) -> bool {
+        matches!((self.outcome, self.body), (Outcome::Response(..), Peek::NotAsked))
     }
 
     /// Which attempt this was, counting from 1.
@@ -82,6 +109,14 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    /// The start of the response's body, once a rule has answered [`Decision::ReadBody`].
+    pub fn body(&self) -> Option<&'a [u8]> {
+        match self.body {
+            Peek::Start(start) => Some(start),
+            Peek::NotAsked | Peek::Unreadable => None,
+        }
+    }
+
     /// The error, if there was one. The text of reqwest's errors holds the whole URL.
     pub fn error(&self) -> Option<&'a (dyn Error + 'static)> {
         match self.outcome {
@@ -116,8 +151,8 @@ impl fmt::Debug for Attempt<'_> {
 
 /// A [rule](crate::RetryPolicyBuilder::rule)'s verdict on an attempt.
 ///
-/// No verdict lifts `max_retries`, `max_retry_after`, the deadline or the budget, and none makes a
-/// request safe to repeat.
+/// No verdict lifts `max_retries`, `max_retry_after`, the deadline or the budget. Only
+/// [`Rejected`](Self::Rejected) lets a write be resent.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Decision {
@@ -125,8 +160,20 @@ pub enum Decision {
     Retry,
     /// Treat the outcome as transient, and this wait like a `Retry-After`.
     RetryAfter(Duration),
+    /// Treat the outcome as a 429: it is transient and **the server did not act**, so even a POST is
+    /// resent, unless it was redirected first.
+    Rejected {
+        /// A wait to treat like a `Retry-After`.
+        after: Option<Duration>,
+    },
+    /// Read the start of the response's body, and ask again with [`Attempt::body`]. That is up to
+    /// 64 KiB, or what has come after 5 s. The caller still gets the whole body.
+    ///
+    /// Over `http::Request` this needs [`RetryLayer::read_bodies`](crate::RetryLayer::read_bodies).
+    /// Where there is no body to read, or it has been read, this means [`Default`](Self::Default).
+    ReadBody,
     /// Return the outcome to the caller.
     Stop,
-    /// Leave it to the policy's statuses and the classifier.
+    /// Leave it to the next rule, and then to the policy's statuses and the classifier.
     Default,
 }

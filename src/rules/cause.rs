@@ -69,8 +69,9 @@ impl Cause {
         }
     }
 
-    /// Whether the server cannot have acted on the request. After a redirect this speaks only for
-    /// the last hop.
+    /// Whether this kind of failure comes before a server acts. It is not proof: it speaks only for
+    /// the last hop of a redirect, and may have been read from an error's text. For a write, ask
+    /// [`Report::may_have_been_applied`](crate::Report::may_have_been_applied).
     pub fn is_unprocessed(self) -> bool {
         match self {
             Self::Status(status) => matches!(status.as_u16(), 425 | 429),
@@ -102,6 +103,7 @@ impl Cause {
     pub(crate) fn strain(self) -> Strain {
         match self {
             Self::Timeout => Strain::Silent,
+            Self::Status(StatusCode::TOO_MANY_REQUESTS) => Strain::Throttled,
             Self::Status(StatusCode::GATEWAY_TIMEOUT) => Strain::Slow,
             _ => Strain::Light,
         }

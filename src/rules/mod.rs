@@ -8,17 +8,24 @@ mod error_chain;
 pub(crate) mod hints;
 mod idempotency;
 mod marked;
+mod proof;
 #[cfg(feature = "reqwest")]
 pub(crate) mod range;
+mod scope;
 mod target;
 
 pub use attempt::{Attempt, Decision};
 pub use cause::Cause;
-pub use idempotency::Idempotent;
+pub use idempotency::{Idempotent, NotIdempotent};
 pub use marked::Marked;
+pub use scope::RetryScope;
 
-pub(crate) use attempt::Outcome;
-pub(crate) use idempotency::is_idempotent;
+pub(crate) use attempt::{Outcome, Peek};
+pub(crate) use classify::is_certificate_early;
+pub(crate) use idempotency::{Conditions, safety};
+pub(crate) use proof::Refusal;
+#[cfg(feature = "reqwest")]
+pub(crate) use proof::url_of;
 pub(crate) use target::{Address, Target};
 
 /// A borrowed error of any type.

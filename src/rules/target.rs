@@ -43,6 +43,23 @@ impl<'a> Address<'a> {
         }
     }
 
+    pub(crate) fn path(self) -> &'a str {
+        match self {
+            Self::Uri(uri) => uri.path(),
+            #[cfg(feature = "reqwest")]
+            Self::Url(url) => url.path(),
+        }
+    }
+
+    /// Whether `url` has the same origin and path. Middleware often adds a key to the query.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn is_resource_of(self, url: &reqwest::Url) -> bool {
+        let other = Address::Url(url);
+        self.host().zip(other.host()).is_some_and(|(ours, its)| ours.eq_ignore_ascii_case(its))
+            && (self.scheme(), self.port(), self.path())
+                == (other.scheme(), other.port(), other.path())
+    }
+
     pub(crate) fn port(self) -> Option<u16> {
         let explicit = match self {
             Self::Uri(uri) => uri.port_u16(),

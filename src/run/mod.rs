@@ -10,7 +10,6 @@ pub use error::RunError;
 pub use reconnect::Reconnect;
 
 use crate::driver::Call;
-use crate::engine::Safety;
 use crate::policy::RetryPolicy;
 use task::Beginning;
 
@@ -51,7 +50,7 @@ impl RetryPolicy {
     {
         let policy = self.clone();
         async move {
-            let mut call = Call::new(policy, Safety::Repeatable);
+            let mut call = Call::new(policy);
             task::retry(operation, E::view, &mut call, Beginning::Attempt).await
         }
     }

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use super::task::{self, Beginning, Fault};
 use super::{AsError, RunError};
 use crate::driver::{Call, now};
-use crate::engine::Safety;
 use crate::policy::RetryPolicy;
 
 /// Paces a connection of any protocol that must be made again whenever it drops.
@@ -81,7 +80,7 @@ impl Reconnect {
             let dropped =
                 io::Error::new(io::ErrorKind::ConnectionAborted, "the connection did not stay up");
             Beginning::Failure(Fault::Ours(dropped.into()))
-        } else if now() < call.progress.wait_ends() {
+        } else if now() < call.progress.backoff_ends() {
             Beginning::RestOfWait
         } else {
             call.progress.time_attempt_from(now());
@@ -121,10 +120,7 @@ impl Reconnect {
             (Some(_), outage) => *outage = None,
             (None, _) => {}
         }
-        (
-            self.outage.get_or_insert_with(|| Call::new(self.policy.clone(), Safety::Repeatable)),
-            was_unstable,
-        )
+        (self.outage.get_or_insert_with(|| Call::new(self.policy.clone())), was_unstable)
     }
 }
 

@@ -8,7 +8,6 @@ use super::RunError;
 use super::as_error::Viewer;
 use crate::body::ReadAhead;
 use crate::driver::{Attempts, Call, Operation};
-use crate::engine::TimeoutError;
 use crate::rules::{Cause, Outcome, Target};
 
 pub(super) enum Fault<E> {
@@ -85,15 +84,15 @@ impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Operation for 
         (self.make)()
     }
 
-    fn own_error(&self, error: TimeoutError) -> Fault<E> {
-        Fault::Ours(error.into())
+    fn own_error(&self, error: BoxError) -> Fault<E> {
+        Fault::Ours(error)
     }
 
     fn describe<'a>(&self, outcome: &'a Result<T, Fault<E>>) -> Option<Outcome<'a>> {
         Some(Outcome::Error(describe(self.view, outcome.as_ref().err()?)))
     }
 
-    fn discard(&mut self, outcome: Result<T, Fault<E>>) -> Option<ReadAhead<Infallible>> {
+    fn discard(&mut self, outcome: Result<T, Fault<E>>, _: bool) -> Option<ReadAhead<Infallible>> {
         if let Err(Fault::Theirs(error)) = outcome {
             *self.last_error = Some(error);
         }

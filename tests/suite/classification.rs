@@ -151,7 +151,7 @@ async fn a_rule_lifts_no_limit_and_makes_no_post_safe(way: Way) {
     assert_eq!(attempts(way, always().deadline(secs(1)), 200, get(URL)).await, 3);
     assert_eq!(attempts(way, always(), 400, post(URL)).await, 1);
     assert_eq!(
-        attempts(way, exact().rule(|_| Decision::RetryAfter(secs(31))), 503, get(URL)).await,
+        attempts(way, exact().rule(|_| Decision::RetryAfter(secs(61))), 503, get(URL)).await,
         1
     );
 
@@ -172,7 +172,7 @@ async fn errors_are_read_through_their_wrappers(way: Way) {
             6,
             1,
         ),
-        (|| io::Error::from(ErrorKind::ConnectionRefused).into(), 6, 6),
+        (|| io::Error::from(ErrorKind::ConnectionRefused).into(), 6, 1),
         (|| tower::load_shed::error::Overloaded::new().into(), 6, 6),
         (|| tower::timeout::error::Elapsed::new().into(), 6, 1),
         (|| Marked::transient("busy").into(), 6, 1),

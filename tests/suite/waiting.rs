@@ -78,7 +78,7 @@ async fn a_malformed_hint_means_ordinary_backoff(way: Way) {
 }
 
 async fn a_hint_that_is_too_long_returns_the_response(way: Way) {
-    for hint in ["31", "3600", &"9".repeat(35), &"9".repeat(400), "Fri, 01 Jan 2100 00:00:00 GMT"] {
+    for hint in ["61", "3600", &"9".repeat(35), &"9".repeat(400), "Fri, 01 Jan 2100 00:00:00 GMT"] {
         assert_eq!(retry_time(way, &[("retry-after", hint)]).await, None, "{hint}");
     }
 }
@@ -102,7 +102,7 @@ fn assert_spread(times: &[u64], range: std::ops::RangeInclusive<u64>) {
 
 async fn a_shared_hint_is_spread_upward_within_the_cap(way: Way) {
     fastrand::seed(1);
-    for (hint, range) in [("1", 1000..=2000), ("10", 10_000..=15_000), ("29", 29_000..=30_000)] {
+    for (hint, range) in [("1", 1000..=2000), ("10", 10_000..=12_000), ("59", 59_000..=60_000)] {
         assert_spread(&retry_times(way, RetryPolicy::builder(), 50, hint).await, range);
     }
 }

@@ -1,26 +1,32 @@
-//! One origin's account.
+//! One origin's tokens: retries spend them, and answers earn them back.
 
 use std::time::{Duration, Instant};
 
-use super::BudgetLimits;
-
-/// Amounts are in half tokens, which keeps them whole.
-const TOKEN: u64 = 2;
-/// Above one token, so that a server that fails half of its requests still pays for every retry.
-const EARNED_BY_ANSWER: u64 = 3;
+/// Enough for a server that fails two requests in three to pay for every retry.
+const EARNED_BY_ANSWER: u64 = 2;
 /// A server that is too slow to answer still works on what was abandoned. This allows one such
-/// retry for 30 answers, which leaves a server at 90% of capacity room to drain its queue.
-const COST_WHEN_SLOW: u64 = 45 * TOKEN;
+/// retry for about 22 answers, which leaves a server at 90% of capacity room to drain its queue.
+const COST_WHEN_SLOW: u64 = 45;
+
+/// How many answers make up the usual answer time.
+const USUAL_SAMPLES: u32 = 8;
+/// An answer that takes over `SLOW_FACTOR` times the usual, plus `SLOW_MARGIN`, shows a queue.
+const SLOW_FACTOR: u32 = 3;
+const SLOW_MARGIN: Duration = Duration::from_millis(50);
 
 const SHORTEST_SILENCE: Duration = Duration::from_millis(10);
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
+/// After this many failures in a row the origin is down, and not merely unlucky.
+const FAILURES_WHEN_DOWN: u32 = 3;
 
 /// What a failure says about the load on the origin.
-#[derive(Clone, Copy, Default, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub(crate) enum Strain {
     /// It was turned away, which cost the server little.
     #[default]
     Light,
+    /// It was over a rate limit, so its retry is paced and needs no token.
+    Throttled,
     /// A gateway answered that the server behind it timed out.
     Slow,
     /// No answer came in time.
@@ -30,7 +36,8 @@ pub(crate) enum Strain {
 impl Strain {
     fn cost(self) -> u64 {
         match self {
-            Self::Light => TOKEN,
+            Self::Throttled => 0,
+            Self::Light => 1,
             Self::Slow | Self::Silent => COST_WHEN_SLOW,
         }
     }
@@ -39,99 +46,94 @@ impl Strain {
 pub(super) struct Bucket {
     /// What retries have cost and answers have not yet paid back.
     spent: u64,
-    calls: u32,
-    pinned: u32,
-    /// When an attempt last ended or a queued retry was last sent.
+    /// When an attempt last ended or a retry last left the line.
     last_traffic: Instant,
+    last_answer: Instant,
+    failures_in_a_row: u32,
+    usual: Duration,
+    samples: u32,
 }
 
 impl Bucket {
     pub(super) fn new(now: Instant) -> Self {
-        Self { spent: 0, calls: 0, pinned: 0, last_traffic: now }
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
-        self.calls == 0
+        Self {
+            spent: 0,
+            last_traffic: now,
+            last_answer: now,
+            failures_in_a_row: 0,
+            usual: Duration::ZERO,
+            samples: 0,
+        }
     }
 
     pub(super) fn is_full(&self) -> bool {
         self.spent == 0
     }
 
-    pub(super) fn silence(&self, now: Instant) -> Duration {
-        now.saturating_duration_since(self.last_traffic)
+    pub(super) fn is_down(&self) -> bool {
+        self.failures_in_a_row >= FAILURES_WHEN_DOWN
+    }
+
+    pub(super) fn last_traffic(&self) -> Instant {
+        self.last_traffic
     }
 
     pub(super) fn touch(&mut self, now: Instant) {
         self.last_traffic = now;
     }
 
-    /// A retry that gets a prompt answer earns back its whole cost, so a backlog clears quickly
-    /// once the origin is well.
-    pub(super) fn earn(&mut self, refund: Option<Strain>, now: Instant) {
-        let earned = refund.map_or(0, Strain::cost).max(EARNED_BY_ANSWER);
-        self.spent = self.spent.saturating_sub(earned);
+    pub(super) fn record_failure(&mut self, now: Instant) {
+        self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
         self.touch(now);
     }
 
-    pub(super) fn admit(&mut self, limits: &BudgetLimits) -> bool {
-        let has_room = self.calls < limits.max_waiting_calls;
-        self.calls += u32::from(has_room);
-        has_room
-    }
-
-    pub(super) fn dismiss(&mut self) {
-        self.calls -= 1;
-    }
-
-    pub(super) fn count_pin(&mut self, pinning: bool, limits: &BudgetLimits) -> bool {
-        if !pinning {
-            self.pinned -= 1;
-            return true;
-        }
-        let has_room = self.pinned < limits.max_held_responses;
-        self.pinned += u32::from(has_room);
-        has_room
-    }
-
-    /// After silence there is no response to let go of, so the tokens are left for a call that can
-    /// use them sooner.
-    pub(super) fn reserve(&mut self, strain: Strain, limits: &BudgetLimits) -> bool {
-        self.is_alone() || (strain != Strain::Silent && self.spend(strain, limits))
-    }
-
-    /// First attempts normally show when the origin is back. If there have been none for a while,
-    /// as when every worker is waiting, one retry goes free to find out.
-    pub(super) fn withdraw(
+    /// While calls wait, a slow answer earns nothing, or the line would knock a weak server over.
+    /// `refund` is the strain of a failure whose retry was answered promptly.
+    pub(super) fn record_answer(
         &mut self,
-        strain: Strain,
-        pace: Duration,
+        took: Duration,
+        refund: Option<Strain>,
+        calls_wait: bool,
         now: Instant,
-        limits: &BudgetLimits,
-    ) -> bool {
-        let patience = match strain {
-            Strain::Light => pace.clamp(SHORTEST_SILENCE, LONGEST_SILENCE),
-            Strain::Slow | Strain::Silent => LONGEST_SILENCE,
-        };
-        let granted =
-            self.is_alone() || self.spend(strain, limits) || self.silence(now) >= patience;
-        if granted {
-            self.touch(now);
+    ) {
+        let limit = self.usual.saturating_mul(SLOW_FACTOR).saturating_add(SLOW_MARGIN);
+        let is_slow = calls_wait && self.samples > 0 && took > limit;
+        // A queue that the line itself causes must not come to look usual.
+        if self.samples < USUAL_SAMPLES || !calls_wait {
+            self.samples = USUAL_SAMPLES.min(self.samples + 1);
+            self.usual = self.usual - self.usual / self.samples + took / self.samples;
         }
-        granted
-    }
-
-    fn is_alone(&self) -> bool {
-        self.calls == 1
+        let earned = match refund {
+            Some(Strain::Slow | Strain::Silent) => COST_WHEN_SLOW,
+            _ if is_slow => 0,
+            _ => EARNED_BY_ANSWER,
+        };
+        self.spent = self.spent.saturating_sub(earned);
+        (self.last_answer, self.last_traffic, self.failures_in_a_row) = (now, now, 0);
     }
 
     /// The burst is counted in retries of this kind, so that several costly ones can be in flight
     /// while a backlog clears.
-    fn spend(&mut self, strain: Strain, limits: &BudgetLimits) -> bool {
-        let affordable = self.spent + strain.cost() <= u64::from(limits.burst) * strain.cost();
-        if affordable {
-            self.spent += strain.cost();
-        }
-        affordable
+    pub(super) fn can_pay(&self, strain: Strain, burst: u32) -> bool {
+        self.spent + strain.cost() <= u64::from(burst) * strain.cost()
+    }
+
+    pub(super) fn pay(&mut self, strain: Strain) {
+        self.spent += strain.cost();
+    }
+
+    pub(super) fn give_back(&mut self, strain: Strain) {
+        self.spent = self.spent.saturating_sub(strain.cost());
+    }
+
+    /// First attempts normally show when the origin is back. If there have been none for a while,
+    /// as when every worker is waiting, one retry goes free at this time to find out.
+    pub(super) fn next_probe(&self, strain: Strain, initial_delay: Duration) -> Instant {
+        let outage = self.last_traffic.saturating_duration_since(self.last_answer);
+        let silence = match strain {
+            Strain::Slow | Strain::Silent => LONGEST_SILENCE,
+            _ => initial_delay.max(outage / 10).clamp(SHORTEST_SILENCE, LONGEST_SILENCE),
+        };
+        self.last_traffic + silence
     }
 }

@@ -1,18 +1,25 @@
-//! The retry budget: answers from an origin pay for retries to it.
+//! What calls to one origin share: tokens for retries, a learned pace, and the line in which they
+//! wait for both.
 
 mod bucket;
+mod holdings;
+mod line;
+mod pacer;
+mod queue;
 mod table;
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 pub(crate) use bucket::Strain;
-use table::Table;
+pub(crate) use holdings::Footprint;
+pub(super) use line::{News, Standing};
+pub(super) use queue::Needs;
 
-/// A keyed hash of an origin, so that an entry's size does not depend on the host's name.
-#[derive(Clone, Copy, Eq, Hash, PartialEq)]
-pub(crate) struct OriginKey(u64);
+use line::{Line, Member};
+use table::Table;
 
 /// What each origin is allowed.
 #[derive(Clone, Copy, Debug)]
@@ -22,11 +29,19 @@ pub(crate) struct BudgetLimits {
     pub max_held_responses: u32,
 }
 
+/// The lines of all origins. A healthy origin that is not paced has none.
 pub(crate) struct Budget {
     limits: BudgetLimits,
     hasher: RandomState,
-    /// Made at the first failure.
     table: OnceLock<Table>,
+}
+
+/// An origin and scope within a budget. The key is a keyed hash, which keeps entries small and
+/// secrets out of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'a> {
+    budget: &'a Arc<Budget>,
+    key: u64,
 }
 
 impl Budget {
@@ -34,29 +49,13 @@ impl Budget {
         Self { limits, hasher: RandomState::new(), table: OnceLock::new() }
     }
 
-    pub(crate) fn key(&self, origin: impl Hash) -> OriginKey {
-        OriginKey(self.hasher.hash_one(origin))
+    pub(crate) fn origin(self: &Arc<Self>, name: impl Hash) -> Origin<'_> {
+        Origin { budget: self, key: self.hasher.hash_one(name) }
     }
 
-    /// Whether no origin has an entry, in which case there is nothing to record.
-    pub(crate) fn all_healthy(&self) -> bool {
-        self.table.get().is_none_or(Table::is_empty)
-    }
-
-    /// Records an answer that is not a transient failure.
-    pub(crate) fn record_answer(&self, origin: OriginKey, refund: Option<Strain>, now: Instant) {
-        self.table(now).update(origin, |bucket| bucket.earn(refund, now));
-    }
-
-    pub(crate) fn record_failure(&self, origin: OriginKey, now: Instant) {
-        self.table(now).update(origin, |bucket| bucket.touch(now));
-    }
-
-    /// Admits a call that wants to retry, unless too many are already waiting on the origin.
-    pub(crate) fn enroll(self: &Arc<Self>, origin: OriginKey, now: Instant) -> Option<Claim> {
-        let admitted =
-            self.table(now).update_or_insert(origin, now, |bucket| bucket.admit(&self.limits));
-        admitted.then(|| Claim { budget: Arc::clone(self), origin, pinning: false })
+    /// Whether any origin has a line. If not, a success has nothing to record.
+    pub(crate) fn has_lines(&self) -> bool {
+        self.table.get().is_some_and(|table| !table.is_empty())
     }
 
     fn table(&self, now: Instant) -> &Table {
@@ -66,44 +65,67 @@ impl Budget {
     }
 }
 
-/// One call's place among those retrying an origin. Dropping it gives the place up.
-pub(crate) struct Claim {
+impl Origin<'_> {
+    /// A ticket for the origin's line, which is made if there is none.
+    pub(super) fn enter(self, now: Instant) -> Ticket {
+        let make = || Line::new(self.budget.limits, now);
+        self.budget.table(now).update_or_insert(self.key, make, Line::enter);
+        self.ticket()
+    }
+
+    /// A ticket if the origin has a line.
+    pub(super) fn enter_existing(self, now: Instant) -> Option<Ticket> {
+        let table = self.budget.has_lines().then(|| self.budget.table(now))?;
+        table.update(self.key, Line::enter).map(|()| self.ticket())
+    }
+
+    fn ticket(self) -> Ticket {
+        Ticket { budget: Arc::clone(self.budget), key: self.key, member: Member::default() }
+    }
+}
+
+/// One call's part in a line, which it keeps alive. Dropping it leaves the line.
+pub(super) struct Ticket {
     budget: Arc<Budget>,
-    origin: OriginKey,
-    pinning: bool,
+    key: u64,
+    member: Member,
 }
 
-impl Claim {
-    /// Asks for a retry before the wait, so that the failed response can be let go.
-    pub(crate) fn reserve(&self, strain: Strain) -> bool {
-        self.ask(|bucket, limits| bucket.reserve(strain, limits))
+impl Ticket {
+    pub(super) fn admit_retries(&mut self) -> bool {
+        self.with_line(Line::admit_retries) == Some(true)
     }
 
-    /// Asks for a retry that would be sent now, by a call whose first wait is `pace`.
-    pub(crate) fn withdraw(&self, strain: Strain, pace: Duration, now: Instant) -> bool {
-        self.ask(|bucket, limits| bucket.withdraw(strain, pace, now, limits))
+    pub(super) fn reserve(&mut self, strain: Strain, attempts: u32) -> bool {
+        self.with_line(|line, _| line.reserve(strain, attempts)) == Some(true)
     }
 
-    pub(crate) fn set_pinning(&mut self, pinning: bool) -> bool {
-        if pinning != self.pinning && self.ask(|bucket, limits| bucket.count_pin(pinning, limits)) {
-            self.pinning = pinning;
-        }
-        self.pinning == pinning
+    pub(super) fn hold(&mut self, wanted: Footprint) -> bool {
+        self.member.holds == wanted
+            || self.with_line(|line, member| line.hold(member, wanted)) == Some(true)
     }
 
-    fn ask(&self, question: impl FnOnce(&mut bucket::Bucket, &BudgetLimits) -> bool) -> bool {
-        let Budget { table, limits, .. } = &*self.budget;
-        let answer =
-            table.get().and_then(|t| t.update(self.origin, |bucket| question(bucket, limits)));
-        answer == Some(true)
+    pub(super) fn ask(&mut self, needs: Needs, waker: &Waker, now: Instant) -> Standing {
+        self.with_line(|line, member| line.ask(member, needs, waker, now))
+            .unwrap_or(Standing::Granted)
+    }
+
+    pub(super) fn record_send(&mut self, is_retry: bool, now: Instant) {
+        self.with_line(|line, member| line.record_send(member, is_retry, now));
+    }
+
+    /// Says whether the origin is down.
+    pub(super) fn record(&mut self, news: News, took: Duration, now: Instant) -> bool {
+        self.with_line(|line, member| line.record(member, news, took, now)) == Some(true)
+    }
+
+    fn with_line<T>(&mut self, work: impl FnOnce(&mut Line, &mut Member) -> T) -> Option<T> {
+        self.budget.table.get()?.update(self.key, |line| work(line, &mut self.member))
     }
 }
 
-impl Drop for Claim {
+impl Drop for Ticket {
     fn drop(&mut self) {
-        self.set_pinning(false);
-        if let Some(table) = self.budget.table.get() {
-            table.update(self.origin, bucket::Bucket::dismiss);
-        }
+        self.with_line(|line, member| line.leave(std::mem::take(member)));
     }
 }

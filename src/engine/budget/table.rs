@@ -1,18 +1,18 @@
-//! The buckets of the origins that are failing, in bounded memory.
+//! The lines of the origins that are failing or paced, in bounded memory.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::OriginKey;
-use super::bucket::Bucket;
+use super::line::Line;
 
 /// Shards let a healthy origin skip the lock even while some other origin is failing.
 const SHARDS: u64 = 64;
-/// With [`SHARDS`], at most 16,384 origins are remembered beyond those that calls are waiting on.
-const MAX_IDLE_PER_SHARD: usize = 256;
+/// With [`SHARDS`], at most 3,072 origins are remembered beyond those that calls are waiting on.
+const MAX_IDLE_PER_SHARD: usize = 48;
 /// An origin with no traffic for this long starts afresh.
 const IDLE_LIFETIME: Duration = Duration::from_secs(30);
 const SECONDS_BETWEEN_SWEEPS: u64 = 10;
@@ -34,7 +34,7 @@ struct Shard {
 
 #[derive(Default)]
 struct Entries {
-    buckets: HashMap<OriginKey, Bucket>,
+    lines: HashMap<u64, Box<Line>>,
     idle: usize,
 }
 
@@ -52,32 +52,31 @@ impl Table {
         self.len.load(Relaxed) == 0
     }
 
-    /// Changes the origin's bucket if it has one.
-    pub(super) fn update<T>(
-        &self,
-        origin: OriginKey,
-        change: impl FnOnce(&mut Bucket) -> T,
-    ) -> Option<T> {
-        let shard = self.shard(origin);
+    /// Changes the origin's line if it has one, and then wakes whom that released.
+    pub(super) fn update<T>(&self, key: u64, change: impl FnOnce(&mut Line) -> T) -> Option<T> {
+        let shard = self.shard(key);
         if shard.len.load(Relaxed) == 0 {
             return None;
         }
-        self.locked(shard, |entries| entries.update(origin, change))
+        let (result, woken) = self.locked(shard, |entries| entries.update(key, change))?;
+        woken.into_iter().for_each(Waker::wake);
+        Some(result)
     }
 
+    /// `change` must release no call.
     pub(super) fn update_or_insert(
         &self,
-        origin: OriginKey,
-        now: Instant,
-        change: impl FnOnce(&mut Bucket) -> bool,
-    ) -> bool {
-        self.locked(self.shard(origin), |entries| {
-            entries.buckets.entry(origin).or_insert_with(|| {
+        key: u64,
+        make: impl FnOnce() -> Line,
+        change: impl FnOnce(&mut Line),
+    ) {
+        self.locked(self.shard(key), |entries| {
+            entries.lines.entry(key).or_insert_with(|| {
                 entries.idle += 1;
-                Bucket::new(now)
+                Box::new(make())
             });
-            entries.update(origin, change) == Some(true)
-        })
+            entries.update(key, change);
+        });
     }
 
     /// Every few seconds, forgets the origins that nobody is calling any more.
@@ -87,22 +86,22 @@ impl Table {
         if self.next_sweep.fetch_update(Relaxed, Relaxed, reschedule).is_ok() {
             for shard in &self.shards {
                 self.locked(shard, |entries| {
-                    entries.evict(|bucket| bucket.silence(now) >= IDLE_LIFETIME)
+                    entries.evict(|line| now >= line.quiet_since() + IDLE_LIFETIME)
                 });
             }
         }
     }
 
-    fn shard(&self, origin: OriginKey) -> &Shard {
-        &self.shards[(origin.0 % SHARDS) as usize]
+    fn shard(&self, key: u64) -> &Shard {
+        &self.shards[(key % SHARDS) as usize]
     }
 
     /// Runs `work` under the shard's lock, and keeps the lock-free counts in step with it.
     fn locked<T>(&self, shard: &Shard, work: impl FnOnce(&mut Entries) -> T) -> T {
         let mut entries = shard.entries.lock().unwrap_or_else(PoisonError::into_inner);
-        let before = entries.buckets.len();
+        let before = entries.lines.len();
         let result = work(&mut entries);
-        let after = entries.buckets.len();
+        let after = entries.lines.len();
         if after != before {
             shard.len.store(after, Relaxed);
             self.len.fetch_add(after.wrapping_sub(before), Relaxed);
@@ -112,13 +111,17 @@ impl Table {
 }
 
 impl Entries {
-    fn update<T>(&mut self, origin: OriginKey, change: impl FnOnce(&mut Bucket) -> T) -> Option<T> {
-        let bucket = self.buckets.get_mut(&origin)?;
-        self.idle -= usize::from(bucket.is_idle());
-        let result = change(bucket);
-        if bucket.is_idle() && bucket.is_full() {
-            self.buckets.remove(&origin);
-        } else if bucket.is_idle() {
+    fn update<T>(
+        &mut self,
+        key: u64,
+        change: impl FnOnce(&mut Line) -> T,
+    ) -> Option<(T, Vec<Waker>)> {
+        let line = self.lines.get_mut(&key)?;
+        self.idle -= usize::from(line.is_idle());
+        let result = (change(line), line.take_woken());
+        if line.is_idle() && line.has_nothing_to_remember() {
+            self.lines.remove(&key);
+        } else if line.is_idle() {
             self.idle += 1;
         }
         if self.idle > MAX_IDLE_PER_SHARD {
@@ -127,11 +130,11 @@ impl Entries {
         Some(result)
     }
 
-    /// Removes idle buckets only, so a bucket outlives every claim on it.
-    fn evict(&mut self, unwanted: impl Fn(&Bucket) -> bool) {
-        let before = self.buckets.len();
-        self.buckets.retain(|_, bucket| !(bucket.is_idle() && unwanted(bucket)));
-        self.idle -= before - self.buckets.len();
-        self.buckets.shrink_to_fit();
+    /// Removes idle lines only, so a line outlives every ticket for it.
+    fn evict(&mut self, unwanted: impl Fn(&Line) -> bool) {
+        let before = self.lines.len();
+        self.lines.retain(|_, line| !(line.is_idle() && unwanted(line)));
+        self.idle -= before - self.lines.len();
+        self.lines.shrink_to_fit();
     }
 }

@@ -6,6 +6,8 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::rules::Conditions;
+
 #[derive(Default)]
 pub(super) struct FlatHeaders {
     /// Each header is its lengths and flags, then its name, then its value unless that is long.
@@ -42,27 +44,35 @@ impl FlatHeaders {
         Self { flat, long }
     }
 
+    pub(super) fn conditions(&self) -> Conditions {
+        Conditions::of(fields(&self.flat).map(|(name, ..)| name))
+    }
+
     pub(super) fn to_map(&self) -> HeaderMap {
-        let shared = Bytes::copy_from_slice(&self.flat);
-        let (mut rest, mut long) = (&shared[..], self.long.iter());
-        let mut next_header = || {
-            let (&[low, high, value_len, flags], tail) = rest.split_first_chunk()?;
-            let (name, tail) = tail.split_at_checked(u16::from_le_bytes([low, high]).into())?;
-            let (value, tail) = tail.split_at_checked(value_len.into())?;
-            rest = tail;
+        let (shared, mut long) = (Bytes::copy_from_slice(&self.flat), self.long.iter());
+        let rebuilt = fields(&shared).map_while(|(name, value, flags)| {
             let mut value = HeaderValue::from_maybe_shared(shared.slice_ref(value)).ok()?;
             value.set_sensitive(flags == SENSITIVE);
-            Some((
-                HeaderName::from_lowercase(name).ok()?,
-                if flags == LONG { long.next()?.clone() } else { value },
-            ))
-        };
+            let value = if flags == LONG { long.next()?.clone() } else { value };
+            Some((HeaderName::from_lowercase(name).ok()?, value))
+        });
         let mut headers = HeaderMap::try_with_capacity(self.flat.capacity() / TYPICAL_HEADER_BYTES)
             .unwrap_or_default();
-        while let Some((name, value)) = next_header() {
+        for (name, value) in rebuilt {
             // The same headers have fitted in a map before.
             let _ = headers.try_append(name, value);
         }
         headers
     }
+}
+
+/// The name, value and flags of each header.
+fn fields(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], &[u8], u8)> {
+    std::iter::from_fn(move || {
+        let (&[low, high, value_len, flags], tail) = rest.split_first_chunk()?;
+        let (name, tail) = tail.split_at_checked(u16::from_le_bytes([low, high]).into())?;
+        let (value, tail) = tail.split_at_checked(value_len.into())?;
+        rest = tail;
+        Some((name, value, flags))
+    })
 }

@@ -1,13 +1,13 @@
 //! The copy of an `http::Request`.
 
 use http::{Extensions, Method, Request, Uri, Version};
+use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 use tower::BoxError;
 
 use super::headers::FlatHeaders;
-use super::{RequestCopy, ResendCount};
+use super::{RequestCopy, ResendCount, Watch};
 use crate::body::{Recorder, ReplayBody};
-use crate::engine::TimeoutError;
-use crate::rules::{Address, Target};
+use crate::rules::{Address, Conditions, Target};
 
 pub(crate) struct HttpCopy<B> {
     method: Method,
@@ -16,6 +16,8 @@ pub(crate) struct HttpCopy<B> {
     headers: FlatHeaders,
     extensions: Extensions,
     body: B,
+    /// That of the latest retry, if hyper-util's client made it.
+    connection: Option<CaptureConnection>,
 }
 
 /// Gives each attempt its body.
@@ -24,22 +26,14 @@ pub(crate) trait BodyCopy {
 
     fn body(&self) -> Self::Body;
 
-    fn is_replayable(&self) -> bool {
-        true
+    fn is_replayable(&self, has_payload: bool) -> bool;
+
+    fn is_untouched(&self) -> bool {
+        false
     }
 
     fn reclaim(&mut self) -> bool {
         true
-    }
-}
-
-pub(crate) struct Cloned<B>(pub(crate) B);
-
-impl<B: Clone> BodyCopy for Cloned<B> {
-    type Body = B;
-
-    fn body(&self) -> B {
-        self.0.clone()
     }
 }
 
@@ -50,8 +44,12 @@ impl<B> BodyCopy for Recorder<B> {
         Recorder::body(self)
     }
 
-    fn is_replayable(&self) -> bool {
+    fn is_replayable(&self, _: bool) -> bool {
         Recorder::is_replayable(self)
+    }
+
+    fn is_untouched(&self) -> bool {
+        Recorder::is_untouched(self)
     }
 
     fn reclaim(&mut self) -> bool {
@@ -68,6 +66,7 @@ impl<B> HttpCopy<B> {
             headers: FlatHeaders::new(request.headers()),
             extensions: request.extensions().clone(),
             body,
+            connection: None,
         }
     }
 }
@@ -80,12 +79,35 @@ impl<B: BodyCopy> RequestCopy for HttpCopy<B> {
         Target { method: &self.method, address: Address::Uri(&self.uri) }
     }
 
-    fn own_error(&self, error: TimeoutError) -> BoxError {
-        error.into()
+    fn conditions(&self) -> Conditions {
+        self.headers.conditions()
+    }
+
+    fn own_error(&self, error: BoxError) -> BoxError {
+        error
+    }
+
+    fn watch(request: &mut Self::Request) -> (Watch, Option<Watch>) {
+        let watch = Watch::new(true);
+        watch.plant_in_content_type(request.headers_mut());
+        let outer = watch.plant_tag(request.extensions_mut());
+        (watch, outer)
+    }
+
+    fn is_body_untouched(&self) -> bool {
+        self.body.is_untouched()
     }
 
     fn is_replayable(&self) -> bool {
-        self.body.is_replayable()
+        let takes_no_body =
+            matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS" | "TRACE" | "DELETE");
+        self.body.is_replayable(!takes_no_body || self.conditions().declares_body)
+    }
+
+    fn shun_connection(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            connection.connection_metadata().iter().for_each(|connection| connection.poison());
+        }
     }
 
     fn reclaim_body(&mut self) -> bool {
@@ -99,6 +121,11 @@ impl<B: BodyCopy> RequestCopy for HttpCopy<B> {
         *request.version_mut() = self.version;
         *request.headers_mut() = self.headers.to_map();
         *request.extensions_mut() = self.extensions.clone();
+        self.connection = Some(capture_connection(&mut request));
+        if request.extensions().len() == self.extensions.len() {
+            // That replaced the caller's own capture.
+            *request.extensions_mut() = self.extensions.clone();
+        }
         request.extensions_mut().insert(ResendCount(resend_count));
         request
     }

@@ -1,5 +1,6 @@
 //! Copies of a request, from which its retries are rebuilt. The first attempt sends the original.
 
+mod cloned;
 #[cfg(feature = "reqwest")]
 mod factory;
 mod headers;
@@ -9,14 +10,17 @@ mod reqwest;
 
 use std::task::{Context, Poll};
 
-pub(crate) use self::http::{Cloned, HttpCopy};
-#[cfg(feature = "reqwest")]
-pub(crate) use self::{factory::BodyFactory, reqwest::ReqwestCopy};
+use tower::BoxError;
 
-use super::ServiceError;
-use super::redirect::RedirectWatch;
-use crate::engine::TimeoutError;
-use crate::rules::Target;
+pub(crate) use self::cloned::Cloned;
+#[cfg(feature = "reqwest")]
+pub(crate) use self::factory::BodyFactory;
+pub(crate) use self::http::HttpCopy;
+#[cfg(feature = "reqwest")]
+pub(crate) use self::reqwest::{ReqwestCopy, with_extensions};
+
+use super::redirect::Watch;
+use crate::rules::{Conditions, Target};
 
 /// An extension on each retry that says how many attempts came before it, as OpenTelemetry's
 /// `http.request.resend_count` does. A first attempt has none.
@@ -28,13 +32,19 @@ pub struct ResendCount(pub u32);
 pub(crate) trait RequestCopy {
     type Request;
     /// The error that the caller gets.
-    type Error: ServiceError;
+    type Error;
 
     fn target(&self) -> Target<'_>;
 
-    fn own_error(&self, error: TimeoutError) -> Self::Error;
+    fn conditions(&self) -> Conditions;
 
-    fn plant_witness(_request: &mut Self::Request, _watch: &RedirectWatch) {}
+    fn own_error(&self, error: BoxError) -> Self::Error;
+
+    /// Puts a request under a new watch. Also returns the watch that it was under, if any.
+    fn watch(request: &mut Self::Request) -> (Watch, Option<Watch>);
+
+    /// Whether the body is a stream that the last attempt did not begin to send.
+    fn is_body_untouched(&self) -> bool;
 
     fn is_replayable(&self) -> bool;
 
@@ -44,6 +54,9 @@ pub(crate) trait RequestCopy {
     fn poll_body(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         Poll::Ready(Ok(()))
     }
+
+    /// Keeps later requests off the last attempt's connection, if the client allows that.
+    fn shun_connection(&mut self) {}
 
     fn rebuild(&mut self, resend_count: u32) -> Self::Request;
 }

@@ -4,21 +4,23 @@ use std::io;
 use std::marker::PhantomData;
 use std::mem;
 use std::pin::Pin;
+use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use http::HeaderValue;
-use http::header::CONTENT_TYPE;
-use http_body::{Body as _, Frame};
-use reqwest::{Body, Request};
+use http::{Extensions, Method};
+use http_body::{Body as _, Frame, SizeHint};
+use reqwest::{Body, Request, Url};
+use tower::BoxError;
 
 use super::factory::{FreshBodies, record_stream};
 use super::headers::FlatHeaders;
-use super::{BodyFactory, RedirectWatch, RequestCopy, ServiceError};
+use super::{BodyFactory, RequestCopy, Watch};
 use crate::body::Recorder;
 use crate::engine::TimeoutError;
+use crate::exchange::redirect::Witness;
 use crate::policy::RetryPolicy;
-use crate::rules::{Address, Target};
+use crate::rules::{Address, Conditions, Target};
 
 /// `E` is the error type of the service.
 pub(crate) struct ReqwestCopy<E> {
@@ -70,11 +72,32 @@ impl<E> ReqwestCopy<E> {
     }
 }
 
+/// Reaches the request's private extensions, which only a round trip through `http::Request` shows.
+pub(crate) fn with_extensions<T>(
+    request: &mut Request,
+    work: impl FnOnce(&mut Extensions) -> T,
+) -> T {
+    // The trip is made with this in place of the URL, which could fail to convert or be changed.
+    static STAND_IN: LazyLock<Url> = LazyLock::new(|| Url::parse("a:1").expect(VALID));
+    const VALID: &str = "the stand-in is both a URL and a URI";
+
+    let mut traveller = mem::replace(request, Request::new(Method::GET, STAND_IN.clone()));
+    mem::swap(traveller.url_mut(), request.url_mut());
+    let body = traveller.body_mut().take();
+    let mut converted = http::Request::try_from(traveller).expect(VALID);
+    let result = work(converted.extensions_mut());
+    let mut traveller = Request::try_from(converted).expect(VALID);
+    mem::swap(traveller.url_mut(), request.url_mut());
+    *traveller.body_mut() = body;
+    *request = traveller;
+    result
+}
+
 fn clone_streamless(request: &Request) -> Request {
     request.try_clone().expect("only a streamed body cannot be cloned")
 }
 
-impl<E: ServiceError + From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
+impl<E: From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
     type Request = Request;
     type Error = E;
 
@@ -82,31 +105,40 @@ impl<E: ServiceError + From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
         Target { method: self.template.method(), address: Address::Url(self.template.url()) }
     }
 
-    fn own_error(&self, error: TimeoutError) -> E {
-        self.error(io::Error::new(io::ErrorKind::TimedOut, error)).into()
+    fn conditions(&self) -> Conditions {
+        self.headers.conditions()
     }
 
-    /// Prefers the parts that a redirect discards. It adds no header, so the request is unchanged.
-    fn plant_witness(request: &mut Request, watch: &RedirectWatch) {
-        let plant = |value: &mut HeaderValue| {
-            let original = mem::replace(value, HeaderValue::from_static(""));
-            let sensitive = original.is_sensitive();
-            if let Ok(witness) =
-                HeaderValue::from_maybe_shared(watch.witness(original, HeaderValue::as_bytes))
-            {
-                *value = witness;
-                value.set_sensitive(sensitive);
+    fn own_error(&self, error: BoxError) -> E {
+        let is_timeout = error.is::<TimeoutError>();
+        let kind = if is_timeout { io::ErrorKind::TimedOut } else { io::ErrorKind::Other };
+        self.error(io::Error::new(kind, error)).into()
+    }
+
+    /// It adds no header, so what is sent is unchanged.
+    fn watch(request: &mut Request) -> (Watch, Option<Watch>) {
+        let watch = Watch::new(false);
+        watch.plant_in_content_type(request.headers_mut());
+        let body = request.body_mut().get_or_insert_default();
+        let in_memory =
+            |kind, body| watch.witness(kind, body, |it: &Body| it.as_bytes().unwrap_or_default());
+        *body = match body.as_bytes() {
+            Some([]) => in_memory(Witness::UnkeptBody, mem::take(body)).into(),
+            Some(_) => in_memory(Witness::Body, mem::take(body)).into(),
+            None => {
+                let witness = Some(watch.witness(Witness::UnkeptBody, (), |()| &[]));
+                Body::wrap(WitnessedStream { stream: mem::take(body), witness })
             }
         };
-        // reqwest keeps no copy of a body that is empty or streamed.
-        let is_copied = |body: &mut Body| body.as_bytes().is_some_and(|bytes| !bytes.is_empty());
-        if let Some(content_type) = request.headers_mut().get_mut(CONTENT_TYPE) {
-            plant(content_type);
-        } else if let Some(body) = request.body_mut().take_if(is_copied) {
-            *request.body_mut() =
-                Some(watch.witness(body, |body| body.as_bytes().unwrap_or_default()).into());
-        } else if let Some(value) = request.headers_mut().values_mut().next() {
-            plant(value);
+        let outer = with_extensions(request, |extensions| watch.plant_tag(extensions));
+        (watch, outer)
+    }
+
+    fn is_body_untouched(&self) -> bool {
+        match &self.body {
+            BodySource::InTemplate => false,
+            BodySource::Recorded(recorder) => recorder.is_untouched(),
+            BodySource::Fresh(bodies) => bodies.is_untouched(),
         }
     }
 
@@ -114,7 +146,7 @@ impl<E: ServiceError + From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
         match &self.body {
             BodySource::InTemplate => true,
             BodySource::Recorded(recorder) => recorder.is_replayable(),
-            BodySource::Fresh(bodies) => !bodies.has_failed(),
+            BodySource::Fresh(bodies) => bodies.is_replayable(),
         }
     }
 
@@ -122,7 +154,7 @@ impl<E: ServiceError + From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
         match &mut self.body {
             BodySource::InTemplate => true,
             BodySource::Recorded(recorder) => recorder.rewind(),
-            BodySource::Fresh(bodies) => bodies.abandon_current(),
+            BodySource::Fresh(bodies) => bodies.reclaim(),
         }
     }
 
@@ -142,6 +174,33 @@ impl<E: ServiceError + From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
             BodySource::Fresh(bodies) => bodies.fit_next(&mut request),
         }
         request
+    }
+}
+
+/// Drops its witness when it is first polled.
+struct WitnessedStream {
+    stream: Body,
+    witness: Option<Bytes>,
+}
+
+impl http_body::Body for WitnessedStream {
+    type Data = Bytes;
+    type Error = reqwest::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
+        self.witness = None;
+        Pin::new(&mut self.stream).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.stream.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.stream.size_hint()
     }
 }
 

@@ -4,29 +4,66 @@ mod http;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 
-use ::http::Extensions;
+use ::http::{Extensions, HeaderMap, HeaderValue};
 
 #[cfg(feature = "reqwest")]
 pub(crate) use self::reqwest::Head;
 
+use super::redirect::Source;
+use crate::body::ReadBodies;
 use crate::driver::Kept;
-use crate::rules::{Outcome, Target};
+use crate::engine::Footprint;
+use crate::rules::{AnyError, Outcome, Target};
 
 pub(crate) trait Reply: Sized {
-    type Body: http_body::Body;
+    type Body;
 
     fn outcome(&self) -> Outcome<'_>;
 
-    /// Whether the response names a URL other than the request's.
-    fn came_from_elsewhere(&self, _target: Target<'_>) -> bool {
-        false
-    }
+    fn source(&self, target: Target<'_>) -> Source;
 
     fn extensions(&self) -> &Extensions;
 
     fn extensions_mut(&mut self) -> &mut Extensions;
 
+    fn headers_mut(&mut self) -> &mut HeaderMap;
+
     fn into_body(self) -> Self::Body;
 
-    fn keep(self) -> (Self, Kept<Self::Body>);
+    /// Replaces the body with the first of what `change` makes of it.
+    fn map_body<T>(self, change: impl FnOnce(Self::Body) -> (Self::Body, T)) -> (Self, T);
+
+    /// What it ties up while its body is unread.
+    fn footprint(&self) -> Footprint {
+        Footprint { pins_socket: true, ..Footprint::default() }
+    }
+}
+
+/// Reading ahead frees the connection, and keeps reqwest's own timeout from spoiling the body.
+pub(super) fn keep<R: Reply>(
+    mut response: R,
+    read: Option<ReadBodies<R::Body>>,
+) -> (R, Kept<R::Body>) {
+    // Each value is a slice of the connection's buffer, which can be hundreds of kilobytes.
+    for value in response.headers_mut().values_mut() {
+        if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            copy.set_sensitive(value.is_sensitive());
+            *value = copy;
+        }
+    }
+    let Some(read) = read else {
+        let footprint = response.footprint();
+        return (response, Kept::Unread(footprint));
+    };
+    let (response, handle) = response.map_body(|body| read.share(body));
+    (response, Kept::Read(handle))
+}
+
+#[cfg_attr(not(feature = "reqwest"), expect(unused_variables))]
+pub(super) fn source_of_error(error: AnyError<'_>, target: Target<'_>) -> Source {
+    #[cfg(feature = "reqwest")]
+    if let Some(url) = crate::rules::url_of(error) {
+        return Source::Reqwest { same_url: target.address.is_resource_of(url), is_h1: false };
+    }
+    Source::Hyper { is_h1: false }
 }

@@ -1,13 +1,11 @@
-//! A `reqwest::Response` is kept by reading its body and building it again.
+//! A `reqwest::Response` is given another body by building it again.
 
-use http::Extensions;
 use http::response::Parts;
+use http::{Extensions, HeaderMap, Version};
 use reqwest::{Body, Response, ResponseBuilderExt, Url};
 
-use super::Reply;
-use crate::body::ReadAhead;
-use crate::driver::Kept;
-use crate::rules::{Address, Outcome, Target};
+use super::{Reply, Source};
+use crate::rules::{Outcome, Target};
 
 /// Everything in a response but its body.
 pub(crate) struct Head {
@@ -38,12 +36,17 @@ impl Reply for Response {
         Outcome::Response(self.status(), self.headers())
     }
 
-    fn came_from_elsewhere(&self, target: Target<'_>) -> bool {
-        let (Address::Url(asked), got) = (target.address, self.url()) else { return false };
+    fn source(&self, target: Target<'_>) -> Source {
         // This is reqwest's host for a response that was built by hand.
-        got.host_str() != Some("no.url.provided.local")
-            && (got.origin(), got.path(), got.query())
-                != (asked.origin(), asked.path(), asked.query())
+        if self.url().host_str() == Some("no.url.provided.local") {
+            return Source::Other;
+        }
+        let is_h1 = self.version() < Version::HTTP_2;
+        Source::Reqwest { same_url: target.address.is_resource_of(self.url()), is_h1 }
+    }
+
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.headers_mut()
     }
 
     fn extensions(&self) -> &Extensions {
@@ -58,10 +61,9 @@ impl Reply for Response {
         self.into()
     }
 
-    /// Reading ahead also keeps reqwest's own timeout from spoiling the body during a long wait.
-    fn keep(self) -> (Self, Kept<Body>) {
+    fn map_body<T>(self, change: impl FnOnce(Body) -> (Body, T)) -> (Self, T) {
         let (head, body) = Head::split(self);
-        let body = ReadAhead::keeping(body);
-        (head.join(Body::wrap(body.share())), Kept::Read(body))
+        let (body, other) = change(body);
+        (head.join(body), other)
     }
 }

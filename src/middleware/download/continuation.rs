@@ -8,7 +8,6 @@ use tower::BoxError;
 
 use super::fetch::{Download, Resumed, Setback};
 use crate::driver::{Attempts, Call, Operation};
-use crate::engine::{Safety, TimeoutError};
 use crate::exchange::ResendCount;
 use crate::middleware::BoxFuture;
 use crate::policy::RetryPolicy;
@@ -22,7 +21,7 @@ impl Download {
         cut: BoxError,
     ) -> Result<Resumed, BoxError> {
         let (resuming, requesting) = self.policy.for_resuming();
-        let call = Call::new(resuming, Safety::Repeatable);
+        let call = Call::new(resuming).in_scope(self.extensions.get().copied());
         let continuation = Continuation { download: self, owed, requesting };
         let (outcome, _) = Attempts::after(Err(Setback::Error(cut)), continuation, call).await;
         outcome.map_err(Setback::into_error)
@@ -53,7 +52,7 @@ impl Operation for Continuation {
         Box::pin(Arc::clone(&self.download).fetch(self.owed.clone(), extensions))
     }
 
-    fn own_error(&self, error: TimeoutError) -> Setback {
+    fn own_error(&self, error: BoxError) -> Setback {
         error.into()
     }
 

@@ -45,7 +45,7 @@ pub(super) enum Setback {
 }
 
 impl Setback {
-    pub fn into_error(self) -> BoxError {
+    pub(super) fn into_error(self) -> BoxError {
         let (Self::Error(error) | Self::Reply(.., error)) = self;
         error
     }
@@ -58,7 +58,7 @@ impl<E: Into<BoxError>> From<E> for Setback {
 }
 
 impl Download {
-    pub async fn fetch(
+    pub(super) async fn fetch(
         self: Arc<Self>,
         mut owed: Remainder,
         mut extensions: Extensions,

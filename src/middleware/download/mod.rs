@@ -26,7 +26,7 @@ pub(super) async fn send(builder: RequestBuilder) -> reqwest_middleware::Result<
         prefer_identity(request.headers_mut());
         repeat = request.try_clone().map(|request| (request, extensions.clone()));
     }
-    let receipt = Receipt::default();
+    let receipt = Receipt::new(&request);
     extensions.insert(receipt.clone());
     let response = client.execute_with_extensions(request, &mut extensions).await?;
 

@@ -11,7 +11,7 @@ use value::Value;
 
 type Setter = fn(RetryPolicyBuilder, &Value) -> Result<RetryPolicyBuilder, String>;
 
-const SETTINGS: [(&str, Setter); 16] = [
+const SETTINGS: [(&str, Setter); 19] = [
     ("max_retries", |policy, value| Ok(policy.max_retries(value.count()?))),
     ("initial_delay", |policy, value| Ok(policy.initial_delay(value.duration()?))),
     ("multiplier", |policy, value| Ok(policy.multiplier(value.number()?))),
@@ -32,6 +32,9 @@ const SETTINGS: [(&str, Setter); 16] = [
     ("budget_burst", |policy, value| Ok(policy.budget_burst(value.count()?))),
     ("max_waiting_calls", |policy, value| Ok(policy.max_waiting_calls(value.count()?))),
     ("max_held_responses", |policy, value| Ok(policy.max_held_responses(value.count()?))),
+    ("pace", |policy, value| Ok(policy.pace(value.switch()?))),
+    ("max_pace_wait", |policy, value| Ok(policy.max_pace_wait(value.duration()?))),
+    ("max_in_flight", |policy, value| Ok(policy.max_in_flight(value.count()?))),
 ];
 
 /// Reads the builder's settings from a map, and checks them as the builder does.

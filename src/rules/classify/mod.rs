@@ -39,10 +39,9 @@ pub(super) fn classify(error: AnyError<'_>) -> Cause {
     })
 }
 
-/// Whether a certificate was rejected as expired or not valid yet, which a wrong clock explains.
-#[cfg_attr(not(test), expect(dead_code))]
-pub(crate) fn is_certificate_out_of_date(error: AnyError<'_>) -> bool {
-    links(error).any(|link| Text::of(link).mentions(phrases::CERTIFICATE_OUT_OF_DATE))
+/// Whether a certificate was rejected as not valid yet, as on a device whose clock is still unset.
+pub(crate) fn is_certificate_early(error: AnyError<'_>) -> bool {
+    links(error).any(|link| Text::of(link).mentions(phrases::EARLY_CERTIFICATE))
 }
 
 fn while_connecting(link: AnyError<'_>) -> Option<Cause> {
@@ -173,15 +172,15 @@ mod tests {
     use rustls::pki_types::UnixTime;
 
     #[test]
-    fn only_a_certificates_dates_are_put_down_to_the_clock() {
-        let out_of_date = |error: CertificateError| {
+    fn only_a_certificate_from_the_future_is_put_down_to_the_clock() {
+        let is_early = |error: CertificateError| {
             let error = std::io::Error::other(rustls::Error::InvalidCertificate(error));
-            super::is_certificate_out_of_date(&error)
+            super::is_certificate_early(&error)
         };
         let time = UnixTime::now();
-        assert!(out_of_date(Expired) && out_of_date(ExpiredContext { time, not_after: time }));
-        assert!(out_of_date(NotValidYet));
-        assert!(out_of_date(NotValidYetContext { time, not_before: time }));
-        assert!(!out_of_date(UnknownIssuer) && !out_of_date(NotValidForName));
+        assert!(!is_early(Expired) && !is_early(ExpiredContext { time, not_after: time }));
+        assert!(is_early(NotValidYet));
+        assert!(is_early(NotValidYetContext { time, not_before: time }));
+        assert!(!is_early(UnknownIssuer) && !is_early(NotValidForName));
     }
 }

@@ -14,7 +14,7 @@ pub(super) enum Stage {
 
 impl Stage {
     /// The stage that this one link shows, if any.
-    pub fn of(link: AnyError<'_>) -> Option<Self> {
+    pub(super) fn of(link: AnyError<'_>) -> Option<Self> {
         if let Some(error) = link.downcast_ref::<hyper_util::client::legacy::Error>() {
             Some(if error.is_connect() { Self::Connecting } else { Self::Connected })
         } else if link.is::<hyper::Error>() || link.is::<h2::Error>() {

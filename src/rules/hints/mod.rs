@@ -25,7 +25,6 @@ pub(crate) fn wait(headers: &HeaderMap, now: fn() -> SystemTime) -> Option<Durat
 /// How long until a request will be admitted, if a successful response says that a quota is spent.
 ///
 /// `Retry-After` is not read, since on a success it says when to poll for a result.
-#[allow(dead_code)]
 pub(crate) fn exhausted_for(headers: &HeaderMap, now: fn() -> SystemTime) -> Option<Duration> {
     longest(quota::spent(Reader { headers, now }).map(|quota| quota.until_next_unit()))
 }

@@ -55,7 +55,7 @@ pub(crate) struct Remainder {
 
 impl Remainder {
     /// All of a first response's body, if it can be resumed safely.
-    pub fn of(head: ResponseHead<'_>) -> Option<Self> {
+    pub(crate) fn of(head: ResponseHead<'_>) -> Option<Self> {
         let (version, span) = (Version::of(head)?, head.span()?);
         head.marks_its_end().then(|| Self {
             checksum: (!version.is_settled()).then(Checksum::default),
@@ -69,23 +69,23 @@ impl Remainder {
     }
 
     /// How many bytes the caller has yet to be given, if the server has said.
-    pub fn len(&self) -> Option<u64> {
+    pub(crate) fn len(&self) -> Option<u64> {
         let repeats = self.checksum.as_ref().map_or(0, Checksum::left_to_verify);
         Some(self.owed.end?.saturating_sub(self.owed.start).saturating_sub(repeats))
     }
 
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.owed.end == Some(self.owed.start)
             && self.checksum.as_ref().is_none_or(|checksum| checksum.left_to_verify() == 0)
     }
 
-    pub fn has_entity_tag(&self) -> bool {
+    pub(crate) fn has_entity_tag(&self) -> bool {
         self.version.has_entity_tag()
     }
 
     /// Takes the next chunk of the reply, and returns the part that is new to the caller. `None`
     /// means that it brought the download no further.
-    pub fn accept(&mut self, mut chunk: Bytes) -> Result<Option<Bytes>, Mismatch> {
+    pub(crate) fn accept(&mut self, mut chunk: Bytes) -> Result<Option<Bytes>, Mismatch> {
         let behind = self.owed.start.saturating_sub(self.reply.start);
         self.reply.start = self.reply.start.saturating_add(chunk.len() as u64);
         if self.reply.end.is_some_and(|end| self.reply.start > end) {
@@ -113,7 +113,7 @@ impl Remainder {
     }
 
     /// Notes that the reply ended cleanly, which is how a body of unknown length becomes whole.
-    pub fn end_reply(&mut self) {
+    pub(crate) fn end_reply(&mut self) {
         if self.reply.end.is_none() && self.reply.start == self.owed.start {
             self.owed.end.get_or_insert(self.owed.start);
         }
@@ -121,7 +121,7 @@ impl Remainder {
 
     /// Prepares for another request. Bytes that were read before the version settled may be of an
     /// earlier one with the same tag, so they are read again and compared.
-    pub fn cut(&mut self) {
+    pub(crate) fn cut(&mut self) {
         if let Some(checksum) = self.checksum.as_mut().filter(|_| !self.version.is_settled()) {
             checksum.start_over();
             (self.owed.start, self.tail) = (self.origin, Tail::default());
@@ -129,7 +129,7 @@ impl Remainder {
     }
 
     /// Makes a copy of the first request ask for these bytes.
-    pub fn request(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
+    pub(crate) fn request(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
         let Span { mut start, end, total } = self.owed;
         // A 206 may omit both its date and its encoding. Where that would hide a change, some bytes
         // that we have are asked for again, to see that they are the same.
@@ -153,7 +153,7 @@ impl Remainder {
     }
 
     /// Checks that a reply is of this version and leaves no gap, and turns to reading it.
-    pub fn admit(&mut self, head: ResponseHead<'_>) -> Result<(), Mismatch> {
+    pub(crate) fn admit(&mut self, head: ResponseHead<'_>) -> Result<(), Mismatch> {
         if !matches!(head.status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
             return Err(Mismatch::Unusable("the server did not send the rest"));
         }

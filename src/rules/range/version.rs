@@ -28,7 +28,7 @@ pub(super) struct Version {
 
 impl Version {
     /// `None` without a strong validator.
-    pub fn of(head: ResponseHead<'_>) -> Option<Self> {
+    pub(super) fn of(head: ResponseHead<'_>) -> Option<Self> {
         let (tag, modified) = (head.headers.get(ETAG), head.date(LAST_MODIFIED));
         // A weak tag rules out the date as well.
         if tag.is_some_and(is_weak) {
@@ -49,30 +49,30 @@ impl Version {
         })
     }
 
-    pub fn has_entity_tag(&self) -> bool {
+    pub(super) fn has_entity_tag(&self) -> bool {
         self.tag.is_some()
     }
 
     /// Whether the latest reply came late enough that any further change will alter the validator.
-    pub fn is_settled(&self) -> bool {
+    pub(super) fn is_settled(&self) -> bool {
         self.settled
     }
 
-    pub fn condition(&self) -> &HeaderValue {
+    pub(super) fn condition(&self) -> &HeaderValue {
         &self.condition
     }
 
-    pub fn is_encoded(&self) -> bool {
+    pub(super) fn is_encoded(&self) -> bool {
         self.encoding.is_some()
     }
 
-    pub fn is_encoded_as(&self, head: ResponseHead<'_>) -> bool {
+    pub(super) fn is_encoded_as(&self, head: ResponseHead<'_>) -> bool {
         encoding(head) == self.encoding.as_ref()
     }
 
     /// Checks that a reply is of this version. A 206 to an `If-Range` must repeat the tag, and
     /// should omit the date and the encoding (RFC 9110, 15.3.7).
-    pub fn confirm(&mut self, head: ResponseHead<'_>) -> Result<(), Mismatch> {
+    pub(super) fn confirm(&mut self, head: ResponseHead<'_>) -> Result<(), Mismatch> {
         let is_partial = head.status == StatusCode::PARTIAL_CONTENT;
         let omits_encoding = is_partial && !head.headers.contains_key(CONTENT_ENCODING);
         if !self.is_encoded_as(head) && !omits_encoding {

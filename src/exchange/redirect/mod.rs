@@ -1,0 +1,178 @@
+//! Decides whether a refusal is that of our own request, on its first hop.
+//!
+//! A POST that was answered with a 303 has run. If the next hop is then refused or answers 429, the
+//! outcome can be the same as if the POST itself had been turned away, URL included. The same goes
+//! for inner code that sends a second request. No client says which it was, so this file infers it
+//! from the [`signs`], and asks for signs that are present: where they cannot be seen, a write is
+//! not resent. It relies on these facts, each pinned by a test:
+//!
+//! - hyper holds a request until it has a connection, whose task drops the extensions on sending
+//!   it. The next wake comes from that connection, and brings the answer.
+//! - reqwest drops a request's extensions on taking it. It holds the content type and a body in
+//!   memory until its future ends, or until a redirect turns a POST into a GET.
+//! - tower-http's `FollowRedirect`, which reqwest uses, wakes its own task after each hop. That is
+//!   checked at run time wherever nothing else would show a hop.
+
+mod signs;
+
+#[cfg(feature = "reqwest")]
+pub(crate) use signs::Witness;
+pub(crate) use signs::{Watch, Watched};
+
+use crate::rules::Refusal;
+use signs::{Moment, Signs};
+
+/// A refusal, with what the exchange knows about it.
+pub(super) struct Claim {
+    pub refusal: Refusal,
+    pub source: Source,
+    pub is_post: bool,
+    /// The request's body is a stream that nothing has begun to read.
+    pub body_untouched: bool,
+}
+
+/// What made an outcome.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Source {
+    /// reqwest, for the request's own URL or for another.
+    #[cfg(feature = "reqwest")]
+    Reqwest { same_url: bool, is_h1: bool },
+    /// hyper, or a reqwest client whose response was converted.
+    Hyper { is_h1: bool },
+    /// Something that shows no sign of a network.
+    Other,
+}
+
+impl Watch {
+    pub(super) fn vouches_for(&self, claim: &Claim) -> bool {
+        let signs = *self.signs();
+        #[cfg(feature = "reqwest")]
+        if matches!(claim.source, Source::Reqwest { same_url: false, .. }) {
+            return false;
+        }
+        if let Some(sends) = signs.inner_sends {
+            return sends == 0;
+        }
+        if signs.is_before_end(signs.yielded) || signs.tag_cloned_after_drop {
+            return false;
+        }
+        match claim.refusal {
+            Refusal::Unsent => claim.body_untouched || signs.show_nothing_left(claim),
+            Refusal::TurnedAway => signs.show_first_answer(claim),
+        }
+    }
+}
+
+impl Signs {
+    /// Whether the client still had the request when the attempt failed.
+    fn show_nothing_left(&self, claim: &Claim) -> bool {
+        let tag_lasted = self.tag_dropped == Some(Moment::Step(self.step));
+        if self.tag_shows_send && !claim.source.is_reqwest() {
+            return tag_lasted;
+        }
+        // If reqwest failed later than at once, and never took our request, it had another.
+        let was_taken = !tag_lasted || self.step == 0 || !claim.source.is_reqwest();
+        was_taken
+            && self.payload_lasted()
+            && !self.payload_left_early()
+            && self.sent_by().is_none()
+            && !self.copy_held
+            && !self.is_before_end(self.nudged)
+            && (claim.is_post || hops_wake_their_task())
+    }
+
+    fn show_first_answer(&self, claim: &Claim) -> bool {
+        let is_h1 = match claim.source {
+            Source::Other => return self.tag_shows_send || !self.payload_left_early(),
+            Source::Hyper { is_h1 } => is_h1,
+            #[cfg(feature = "reqwest")]
+            Source::Reqwest { is_h1, .. } => is_h1,
+        };
+        // A join handle wakes from no task. The answer can also come before any wake.
+        let waker = self.woken_by.map(|wake| wake.task);
+        let woken_by_connection = waker != Some(None);
+        if let Some(sender) = self.sent_by() {
+            let after_send = self.woken_by.filter(|wake| wake.after_send).map(|wake| wake.task);
+            let is_direct =
+                after_send.is_none_or(|task| task.is_some() && (!is_h1 || task == sender));
+            return is_direct
+                && !self.went_on
+                && (self.tag_shows_send || !self.payload_left_early());
+        }
+        if self.payload_left_early() {
+            return false;
+        }
+        if self.payload_lasted() && !self.copy_held && self.was_taken_earlier() {
+            return claim.is_post || hops_wake_their_task();
+        }
+        // The payload shows nothing, so all rests on having seen the client's wakes.
+        matches!(self.tag_dropped, Some(Moment::Step(_)))
+            && self.was_taken_earlier()
+            && woken_by_connection
+            && !(self.copy_held && self.is_before_end(self.nudged))
+            && hops_wake_their_task()
+    }
+
+    /// False if inner code held our request to the end, and so got its answer for another.
+    fn was_taken_earlier(&self) -> bool {
+        self.step == 0 || self.tag_dropped.is_some_and(|moment| moment != Moment::Step(self.step))
+    }
+
+    /// Whether the future that held the payload is the one that ended the attempt.
+    fn payload_lasted(&self) -> bool {
+        let end = Some(Moment::Step(self.step));
+        self.payload_dropped.contains(&end) || self.unkept_body_dropped == end
+    }
+
+    /// A part that inner code replaced before the client took the request does not count. Nor does
+    /// a body that a connection took, if reqwest need not keep a copy of it.
+    fn payload_left_early(&self) -> bool {
+        let taken = match self.tag_dropped {
+            Some(Moment::Step(step)) => step,
+            _ => 0,
+        };
+        let is_midway =
+            |moment| matches!(moment, Moment::Step(step) if taken < step && step < self.step);
+        let mut payload = self.payload_dropped.into_iter().flatten();
+        payload.any(|moment| is_midway(moment) || matches!(moment, Moment::Elsewhere(_)))
+            || self.unkept_body_dropped.is_some_and(is_midway)
+    }
+
+    fn is_before_end(&self, step: Option<u32>) -> bool {
+        step.is_some_and(|step| step < self.step)
+    }
+}
+
+impl Source {
+    fn is_reqwest(self) -> bool {
+        !matches!(self, Self::Hyper { .. } | Self::Other)
+    }
+}
+
+/// Follows one redirect in memory, once, to see that tower-http still yields after a hop.
+#[cfg(feature = "reqwest")]
+fn hops_wake_their_task() -> bool {
+    use std::task::{Context, Waker};
+    use tower::Service;
+
+    static WAKES: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let mut statuses = [303, 200].into_iter();
+        let server = tower::service_fn(move |_: http::Request<String>| {
+            let response = http::Response::builder().status(statuses.next().unwrap_or(200));
+            std::future::ready(response.header(http::header::LOCATION, "/next").body(()))
+        });
+        let (watch, mut request) = (Watch::new(true), http::Request::new(String::new()));
+        *request.uri_mut() = http::Uri::from_static("http://a/");
+        watch.plant_tag(request.extensions_mut());
+        let attempt = tower_http::follow_redirect::FollowRedirect::new(server).call(request);
+        let attempt = std::pin::pin!(Watched::new(attempt, Some(watch.clone())));
+        attempt.poll(&mut Context::from_waker(Waker::noop())).is_pending()
+            && watch.signs().yielded.is_some()
+    });
+    *WAKES
+}
+
+#[cfg(not(feature = "reqwest"))]
+fn hops_wake_their_task() -> bool {
+    false
+}

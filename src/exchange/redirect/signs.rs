@@ -1,0 +1,282 @@
+//! Records what happens to a request inside the client. It draws no conclusions.
+//!
+//! An attempt goes in *steps*: the service's `call` with the first poll, and then each later poll.
+//! A [`Tag`] in the request's extensions, and *witnesses* that own the bytes of its payload, report
+//! when they are dropped. Each step has a waker of its own, which reports who woke it.
+
+use std::pin::{Pin, pin};
+use std::ptr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
+use tokio::task::coop::unconstrained;
+use tokio::task::{Id, try_id};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Moment {
+    Step(u32),
+    /// Between steps or on another thread, in this task if in any.
+    Elsewhere(Option<Id>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Witness {
+    ContentType,
+    #[cfg(feature = "reqwest")]
+    Body,
+    /// A body of which reqwest need not keep a copy: an empty one, or a stream until it is polled.
+    #[cfg(feature = "reqwest")]
+    UnkeptBody,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Signs {
+    /// The current step, and in the end the last.
+    pub step: u32,
+    /// The thread that is taking a step, or 0.
+    stepping: usize,
+    /// Whether only a connection drops the tag elsewhere. reqwest drops it on taking the request.
+    pub tag_shows_send: bool,
+    tags: u32,
+    /// When the tag, or a clone of it, was first dropped.
+    pub tag_dropped: Option<Moment>,
+    pub tag_cloned_after_drop: bool,
+    /// A clone of the tag outlasted the step in which another was dropped.
+    pub copy_held: bool,
+    /// When the content type and a body that has bytes were dropped.
+    pub payload_dropped: [Option<Moment>; 2],
+    pub unkept_body_dropped: Option<Moment>,
+    /// The first steps that woke themselves after the tag was dropped, by reference and by value.
+    pub yielded: Option<u32>,
+    pub nudged: Option<u32>,
+    wake: Option<WakeUp>,
+    /// What woke the previous step.
+    pub woken_by: Option<WakeUp>,
+    /// A wake after the request was sent did not end the attempt.
+    pub went_on: bool,
+    /// How many sends by a retry loop inside this one may have been applied, if there is such a loop.
+    pub inner_sends: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct WakeUp {
+    step: u32,
+    pub task: Option<Id>,
+    pub after_send: bool,
+}
+
+impl Signs {
+    /// The task of the connection that took the request, once one is known to have.
+    pub(super) fn sent_by(&self) -> Option<Option<Id>> {
+        match self.tag_dropped.filter(|_| self.tag_shows_send).or(self.unkept_body_dropped) {
+            Some(Moment::Elsewhere(task)) => Some(task),
+            _ => None,
+        }
+    }
+
+    fn moment(&self) -> Moment {
+        if self.stepping == this_thread() {
+            Moment::Step(self.step)
+        } else {
+            Moment::Elsewhere(try_id())
+        }
+    }
+}
+
+/// Watches one attempt.
+#[derive(Clone)]
+pub(crate) struct Watch(Arc<Mutex<Signs>>);
+
+impl Watch {
+    /// The first step begins at once, and lasts until the attempt is wrapped in [`Watched`].
+    pub(crate) fn new(tag_shows_send: bool) -> Self {
+        let signs = Signs { stepping: this_thread(), tag_shows_send, tags: 1, ..Signs::default() };
+        Self(Arc::new(Mutex::new(signs)))
+    }
+
+    pub(super) fn signs(&self) -> MutexGuard<'_, Signs> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Tags a request. Returns the watch of a loop around this one that had tagged it.
+    pub(crate) fn plant_tag(&self, extensions: &mut http::Extensions) -> Option<Self> {
+        extensions.insert(Tag(self.clone())).map(|outer| outer.0.clone())
+    }
+
+    pub(crate) fn plant_in_content_type(&self, headers: &mut HeaderMap) {
+        let Some(value) = headers.get_mut(CONTENT_TYPE) else { return };
+        let original = std::mem::replace(value, HeaderValue::from_static(""));
+        let is_sensitive = original.is_sensitive();
+        let bytes = self.witness(Witness::ContentType, original, HeaderValue::as_bytes);
+        // These bytes were a valid value a moment ago.
+        if let Ok(witness) = HeaderValue::from_maybe_shared(bytes) {
+            *value = witness;
+            value.set_sensitive(is_sensitive);
+        }
+    }
+
+    /// The bytes of `part`, which report when their last copy is dropped.
+    pub(crate) fn witness<T: Send + 'static>(
+        &self,
+        kind: Witness,
+        part: T,
+        bytes: fn(&T) -> &[u8],
+    ) -> Bytes {
+        Bytes::from_owner(Owner { part, bytes, kind, watch: self.clone() })
+    }
+
+    /// For a loop inside this one, which counts each send until it has proof of a refusal.
+    pub(crate) fn count_inner_send(&self, change: i32) {
+        let sends = &mut self.signs().inner_sends;
+        *sends = Some(sends.unwrap_or(0).saturating_add_signed(change));
+    }
+}
+
+struct Tag(Watch);
+
+impl Clone for Tag {
+    fn clone(&self) -> Self {
+        let mut signs = self.0.signs();
+        signs.tags += 1;
+        signs.tag_cloned_after_drop |= signs.tag_dropped.is_some();
+        Self(self.0.clone())
+    }
+}
+
+impl Drop for Tag {
+    fn drop(&mut self) {
+        let mut signs = self.0.signs();
+        let moment = signs.moment();
+        signs.tags -= 1;
+        signs.copy_held |= signs.tags > 0 && matches!(moment, Moment::Elsewhere(_));
+        signs.tag_dropped.get_or_insert(moment);
+    }
+}
+
+struct Owner<T> {
+    part: T,
+    bytes: fn(&T) -> &[u8],
+    kind: Witness,
+    watch: Watch,
+}
+
+impl<T> AsRef<[u8]> for Owner<T> {
+    fn as_ref(&self) -> &[u8] {
+        (self.bytes)(&self.part)
+    }
+}
+
+impl<T> Drop for Owner<T> {
+    fn drop(&mut self) {
+        let mut signs = self.watch.signs();
+        let moment = Some(signs.moment());
+        match self.kind {
+            Witness::ContentType => signs.payload_dropped[0] = moment,
+            #[cfg(feature = "reqwest")]
+            Witness::Body => signs.payload_dropped[1] = moment,
+            #[cfg(feature = "reqwest")]
+            Witness::UnkeptBody => signs.unkept_body_dropped = moment,
+        }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// An attempt, under its watch if it has one.
+    pub(crate) struct Watched<F> {
+        #[pin]
+        attempt: Option<F>,
+        watch: Option<Watch>,
+    }
+}
+
+impl<F> Watched<F> {
+    pub(crate) fn new(attempt: F, watch: Option<Watch>) -> Self {
+        if let Some(watch) = &watch {
+            watch.signs().stepping = 0;
+        }
+        Self { attempt: Some(attempt), watch }
+    }
+}
+
+impl<F: Future> Future for Watched<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let mut this = self.project();
+        let Some(attempt) = this.attempt.as_mut().as_pin_mut() else { return Poll::Pending };
+        let Some(watch) = this.watch else { return attempt.poll(cx) };
+
+        let mut signs = watch.signs();
+        let (step, is_sent) = (signs.step, signs.sent_by().is_some());
+        signs.stepping = this_thread();
+        signs.woken_by = signs.wake.filter(|wake| wake.step.wrapping_add(1) == step);
+        drop(signs);
+
+        let relay = Relay { task: cx.waker().clone(), step, watch: watch.clone() };
+        let waker = Waker::from(Arc::new(relay));
+        let cx = &mut Context::from_waker(&waker);
+        // tokio's cooperative yields look like self-wakes outside a task, and like going on once
+        // the request is sent.
+        let polled = if is_sent || try_id().is_none() {
+            pin!(unconstrained(attempt)).poll(cx)
+        } else {
+            attempt.poll(cx)
+        };
+        if polled.is_ready() {
+            this.attempt.set(None);
+        }
+
+        let mut signs = watch.signs();
+        signs.stepping = 0;
+        if polled.is_pending() {
+            signs.step = step.wrapping_add(1);
+            signs.went_on |= signs.woken_by.is_some_and(|wake| wake.after_send);
+            signs.copy_held |= signs.tags > 0 && signs.tag_dropped.is_some();
+        }
+        polled
+    }
+}
+
+struct Relay {
+    task: Waker,
+    step: u32,
+    watch: Watch,
+}
+
+impl Relay {
+    fn record(&self, self_wake: fn(&mut Signs) -> &mut Option<u32>) {
+        let mut signs = self.watch.signs();
+        match signs.moment() {
+            Moment::Step(step) if signs.tag_dropped.is_some() => {
+                self_wake(&mut signs).get_or_insert(step);
+            }
+            Moment::Elsewhere(task) if signs.wake.is_none_or(|wake| wake.step <= self.step) => {
+                signs.wake =
+                    Some(WakeUp { step: self.step, task, after_send: signs.sent_by().is_some() });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Each kind of wake is passed on as the same kind, for the sake of a watch around this one.
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.record(|signs| &mut signs.nudged);
+        #[expect(clippy::waker_clone_wake)]
+        self.task.clone().wake();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.record(|signs| &mut signs.yielded);
+        self.task.wake_by_ref();
+    }
+}
+
+fn this_thread() -> usize {
+    thread_local!(static MARKER: u8 = const { 0 });
+    MARKER.with(|marker| ptr::from_ref(marker).addr())
+}
