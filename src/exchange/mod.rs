@@ -10,6 +10,7 @@ use std::mem;
 use std::task::{Context, Poll, ready};
 
 use http::Method;
+use hyper_util::client::legacy::connect::HttpInfo;
 use tower::{BoxError, Service};
 
 pub use request::ResendCount;
@@ -186,7 +187,8 @@ where
         reuse_connection: bool,
     ) -> Option<ReadAhead<B>> {
         if !reuse_connection {
-            self.copy.shun_connection();
+            let connection = outcome.as_ref().ok().and_then(|it| it.extensions().get::<HttpInfo>());
+            self.copy.shun_connection(connection.map(|it| it.local_addr().port()));
             return None;
         }
         ReadAhead::draining(outcome.ok()?.into_body())

@@ -3,19 +3,26 @@
 mod budget;
 mod chaos;
 mod classification;
+mod conflicts;
 mod connecting;
 mod downloads;
 mod grpc;
 mod hints;
+mod holding;
 mod nesting;
 mod outage;
+mod pacing;
+mod proof;
 mod proxies;
 mod reconnect;
 mod redirects;
 mod requests;
+mod rules;
 mod run;
+mod same_bytes;
 #[cfg(feature = "serde")]
 mod settings;
+mod side_requests;
 mod stacks;
 mod support;
 mod sweep;

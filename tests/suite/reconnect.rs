@@ -175,3 +175,19 @@ async fn a_long_hint_ends_the_loop_only_past_a_limit_that_was_set() {
     assert_eq!(timed(looping(chat()).disconnected(busy())).await, 600);
     assert!(looping(chat().max_retry_after(secs(60))).disconnected(busy()).await.is_err());
 }
+
+#[tokio::test]
+async fn only_a_certificate_that_is_not_valid_yet_is_waited_out() {
+    for (years, attempts) in [(3999..4000, 3), (1975..2001, 1)] {
+        let identity = Identity::valid_in("localhost", years);
+        let acceptor = identity.acceptor.clone();
+        let server = Server::raw(move |_, stream| {
+            let accepting = acceptor.accept(stream);
+            async { serve_http(accepting.await?, |_| async { reply(200) }).await }
+        });
+        let client = Network { trusts: Some(&identity), h2: false }.reqwest().build().unwrap();
+        let mut reconnect = looping(quick().max_retries(2));
+        let error = reconnect.connect(|| client.get(server.https_url()).send()).await.unwrap_err();
+        assert_eq!(error.report().attempts(), attempts);
+    }
+}

@@ -18,7 +18,7 @@ scenarios!(real clock, every way:
 scenarios!(real clock, reqwest ways: a_redirect_loop_is_permanent, a_307_is_still_followed_with_its_body);
 
 /// With and without each part that could carry a witness.
-fn writes(url: &str) -> Vec<http::Request<reqwest::Body>> {
+pub fn writes(url: &str) -> Vec<http::Request<reqwest::Body>> {
     let mut writes = Vec::new();
     for method in [Method::POST, Method::PATCH] {
         for (body, header) in

@@ -115,3 +115,21 @@ async fn calls_can_be_spawned_with_no_annotations() {
     });
     assert_eq!(task.await.unwrap().unwrap(), [200; 4]);
 }
+
+/// Generic code can name the future, and the service may borrow and need not be `Send`.
+#[tokio::test(start_paused = true)]
+async fn a_local_service_has_a_future_with_a_name() {
+    type Call<S> =
+        http_backoff::future::RetryFuture<S, <S as Service<Request<()>>>::Future, (), Body>;
+    fn call<S>(service: &mut http_backoff::Retry<S>) -> Call<S>
+    where
+        S: Service<Request<()>, Response = Response<Body>, Error = BoxError> + Clone,
+    {
+        service.call(Request::new(()))
+    }
+    let count = std::rc::Rc::new(std::cell::Cell::new(0));
+    let inner = tower::service_fn(|_| async { reply([503, 200][count.replace(1)]) });
+    let mut service = RetryLayer::default().layer(inner);
+    assert_eq!(call(&mut service).await.unwrap().status(), 200);
+    assert_eq!(service.into_inner().oneshot(Request::new(())).await.unwrap().status(), 200);
+}

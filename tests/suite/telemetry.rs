@@ -136,3 +136,12 @@ async fn no_secret_reaches_an_event_or_debug_output() {
     output.append(&mut seen.lock().unwrap());
     assert!(!output.concat().to_uppercase().contains("SECRET"), "{output:#?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unknown_method_and_an_unreadable_body_are_named() {
+    let policy = exact().rule(|_| http_backoff::Decision::ReadBody);
+    let client = Client::over(Memory::statuses(&[503]), Way::HttpLayer, policy);
+    let events = events(client.send(request("PURGE".parse().unwrap(), URL, ""))).await;
+    assert!(events[0].starts_with("WARN") && events[0].contains("read_bodies"), "{events:?}");
+    assert!(events[1].contains("http.request.method=\"_OTHER\""), "{events:?}");
+}

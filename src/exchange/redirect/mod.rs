@@ -7,7 +7,8 @@
 //! not resent. It relies on these facts, each pinned by a test:
 //!
 //! - hyper holds a request until it has a connection, whose task drops the extensions on sending
-//!   it. The next wake comes from that connection, and brings the answer.
+//!   it. The next wake brings the answer. On HTTP/1 it comes from that task, and on h2 from a newer
+//!   one. A spawned send wakes from neither, but from no task or from the runtime's older worker.
 //! - reqwest drops a request's extensions on taking it. It holds the content type and a body in
 //!   memory until its future ends, or until a redirect turns a POST into a GET.
 //! - tower-http's `FollowRedirect`, which reqwest uses, wakes its own task after each hop. That is
@@ -18,6 +19,8 @@ mod signs;
 #[cfg(feature = "reqwest")]
 pub(crate) use signs::Witness;
 pub(crate) use signs::{Watch, Watched};
+
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::rules::Refusal;
 use signs::{Moment, Signs};
@@ -88,16 +91,9 @@ impl Signs {
             #[cfg(feature = "reqwest")]
             Source::Reqwest { is_h1, .. } => is_h1,
         };
-        // A join handle wakes from no task. The answer can also come before any wake.
-        let waker = self.woken_by.map(|wake| wake.task);
-        let woken_by_connection = waker != Some(None);
-        if let Some(sender) = self.sent_by() {
-            let after_send = self.woken_by.filter(|wake| wake.after_send).map(|wake| wake.task);
-            let is_direct =
-                after_send.is_none_or(|task| task.is_some() && (!is_h1 || task == sender));
-            return is_direct
-                && !self.went_on
-                && (self.tag_shows_send || !self.payload_left_early());
+        if self.sent_by().is_some() {
+            let is_direct = self.woken.by_sender || !is_h1 && self.woken.by_newer_task;
+            return is_direct && !self.went_on && (self.tag_shows_send || !self.payload_left_early());
         }
         if self.payload_left_early() {
             return false;
@@ -105,10 +101,13 @@ impl Signs {
         if self.payload_lasted() && !self.copy_held && self.was_taken_earlier() {
             return claim.is_post || hops_wake_their_task();
         }
-        // The payload shows nothing, so all rests on having seen the client's wakes.
+        // The payload shows nothing, so all rests on having seen the client's wakes. A connection
+        // that has not finished sending the payload shows that it is the first hop's.
+        let is_mid_upload = self.witnesses > 0 && !self.copy_held;
         matches!(self.tag_dropped, Some(Moment::Step(_)))
             && self.was_taken_earlier()
-            && woken_by_connection
+            && self.woken.by_a_task
+            && (is_mid_upload || wakes_outside_tasks_show())
             && !(self.copy_held && self.is_before_end(self.nudged))
             && hops_wake_their_task()
     }
@@ -147,6 +146,11 @@ impl Source {
     fn is_reqwest(self) -> bool {
         !matches!(self, Self::Hyper { .. } | Self::Other)
     }
+}
+
+/// The workers of a multi-thread runtime are tasks themselves.
+fn wakes_outside_tasks_show() -> bool {
+    Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::CurrentThread)
 }
 
 /// Follows one redirect in memory, once, to see that tower-http still yields after a hop.

@@ -4,6 +4,7 @@
 //! A [`Tag`] in the request's extensions, and *witnesses* that own the bytes of its payload, report
 //! when they are dropped. Each step has a waker of its own, which reports who woke it.
 
+use std::cmp::Ordering;
 use std::pin::{Pin, pin};
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -46,26 +47,30 @@ pub(super) struct Signs {
     pub tag_cloned_after_drop: bool,
     /// A clone of the tag outlasted the step in which another was dropped.
     pub copy_held: bool,
+    pub witnesses: u32,
     /// When the content type and a body that has bytes were dropped.
     pub payload_dropped: [Option<Moment>; 2],
     pub unkept_body_dropped: Option<Moment>,
     /// The first steps that woke themselves after the tag was dropped, by reference and by value.
     pub yielded: Option<u32>,
     pub nudged: Option<u32>,
-    wake: Option<WakeUp>,
-    /// What woke the previous step.
-    pub woken_by: Option<WakeUp>,
+    /// The wakes of the latest step that has had any.
+    wakes: (u32, Wakes),
+    /// Those of the previous step.
+    pub woken: Wakes,
     /// A wake after the request was sent did not end the attempt.
     pub went_on: bool,
     /// How many sends by a retry loop inside this one may have been applied, if there is such a loop.
     pub inner_sends: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct WakeUp {
-    step: u32,
-    pub task: Option<Id>,
-    pub after_send: bool,
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Wakes {
+    pub by_a_task: bool,
+    after_send: bool,
+    /// By the task that sent the request, or by one that was spawned after it.
+    pub by_sender: bool,
+    pub by_newer_task: bool,
 }
 
 impl Signs {
@@ -125,6 +130,7 @@ impl Watch {
         part: T,
         bytes: fn(&T) -> &[u8],
     ) -> Bytes {
+        self.signs().witnesses += 1;
         Bytes::from_owner(Owner { part, bytes, kind, watch: self.clone() })
     }
 
@@ -173,6 +179,7 @@ impl<T> Drop for Owner<T> {
     fn drop(&mut self) {
         let mut signs = self.watch.signs();
         let moment = Some(signs.moment());
+        signs.witnesses -= 1;
         match self.kind {
             Witness::ContentType => signs.payload_dropped[0] = moment,
             #[cfg(feature = "reqwest")]
@@ -212,7 +219,7 @@ impl<F: Future> Future for Watched<F> {
         let mut signs = watch.signs();
         let (step, is_sent) = (signs.step, signs.sent_by().is_some());
         signs.stepping = this_thread();
-        signs.woken_by = signs.wake.filter(|wake| wake.step.wrapping_add(1) == step);
+        signs.woken = if signs.wakes.0.wrapping_add(1) == step { signs.wakes.1 } else { Wakes::default() };
         drop(signs);
 
         let relay = Relay { task: cx.waker().clone(), step, watch: watch.clone() };
@@ -233,7 +240,7 @@ impl<F: Future> Future for Watched<F> {
         signs.stepping = 0;
         if polled.is_pending() {
             signs.step = step.wrapping_add(1);
-            signs.went_on |= signs.woken_by.is_some_and(|wake| wake.after_send);
+            signs.went_on |= signs.woken.after_send;
             signs.copy_held |= signs.tags > 0 && signs.tag_dropped.is_some();
         }
         polled
@@ -253,9 +260,15 @@ impl Relay {
             Moment::Step(step) if signs.tag_dropped.is_some() => {
                 self_wake(&mut signs).get_or_insert(step);
             }
-            Moment::Elsewhere(task) if signs.wake.is_none_or(|wake| wake.step <= self.step) => {
-                signs.wake =
-                    Some(WakeUp { step: self.step, task, after_send: signs.sent_by().is_some() });
+            Moment::Elsewhere(task) if signs.wakes.0 <= self.step => {
+                let sender = signs.sent_by();
+                let order = task.zip(sender.flatten()).map(|(task, sender)| task.cmp(&sender));
+                let mut wakes = if signs.wakes.0 == self.step { signs.wakes.1 } else { Wakes::default() };
+                wakes.by_a_task |= task.is_some();
+                wakes.after_send |= sender.is_some();
+                wakes.by_sender |= order == Some(Ordering::Equal);
+                wakes.by_newer_task |= order == Some(Ordering::Greater);
+                signs.wakes = (self.step, wakes);
             }
             _ => {}
         }

@@ -104,7 +104,7 @@ impl<B: BodyCopy> RequestCopy for HttpCopy<B> {
         self.body.is_replayable(!takes_no_body || self.conditions().declares_body)
     }
 
-    fn shun_connection(&mut self) {
+    fn shun_connection(&mut self, _: Option<u16>) {
         if let Some(connection) = self.connection.take() {
             connection.connection_metadata().iter().for_each(|connection| connection.poison());
         }

@@ -55,8 +55,8 @@ pub(crate) trait RequestCopy {
         Poll::Ready(Ok(()))
     }
 
-    /// Keeps later requests off the last attempt's connection, if the client allows that.
-    fn shun_connection(&mut self) {}
+    /// Keeps later requests off the last attempt's connection, as far as the client allows.
+    fn shun_connection(&mut self, local_port: Option<u16>);
 
     fn rebuild(&mut self, resend_count: u32) -> Self::Request;
 }

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use http::{Extensions, Method};
+use http::header::CONNECTION;
+use http::{Extensions, HeaderValue, Method};
 use http_body::{Body as _, Frame, SizeHint};
 use reqwest::{Body, Request, Url};
 use tower::BoxError;
@@ -28,6 +29,8 @@ pub(crate) struct ReqwestCopy<E> {
     template: Request,
     headers: FlatHeaders,
     body: BodySource,
+    /// The local port of the last connection that was shunned, and whether it was used again.
+    shunned: Option<(u16, bool)>,
     error: PhantomData<fn() -> E>,
 }
 
@@ -59,7 +62,7 @@ impl<E> ReqwestCopy<E> {
         if stream.is_some() {
             *request.body_mut() = stream;
         }
-        Self { template, headers, body, error: PhantomData }
+        Self { template, headers, body, shunned: None, error: PhantomData }
     }
 
     /// reqwest's error has no constructor, but a body that fails yields one.
@@ -163,9 +166,20 @@ impl<E: From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
         bodies.poll_next(cx).map_err(|error| self.error(error).into())
     }
 
+    /// Dropping a response unread closes its connection only if the body is still coming.
+    fn shun_connection(&mut self, local_port: Option<u16>) {
+        let last = self.shunned.map(|(port, _)| port);
+        self.shunned = local_port.map(|port| (port, last == Some(port)));
+    }
+
     fn rebuild(&mut self, _resend_count: u32) -> Request {
         let mut request = clone_streamless(&self.template);
         *request.headers_mut() = self.headers.to_map();
+        if self.shunned.is_some_and(|(_, was_used_again)| was_used_again) {
+            // This one is about the connection and not the request, and hyper drops it on h2.
+            let close = HeaderValue::from_static("close");
+            let _ = request.headers_mut().try_entry(CONNECTION).map(|it| it.or_try_insert(close).is_ok());
+        }
         match &mut self.body {
             BodySource::InTemplate => {}
             BodySource::Recorded(recorder) => {

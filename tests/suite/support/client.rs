@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 use bytes::Bytes;
 use http::{Extensions, Request, Response};
 use http_backoff::{
-    Idempotent, ResendCount, RetryLayer, RetryMiddleware, RetryPolicy, RetryPolicyBuilder,
-    RetryRequestExt, StopReason,
+    Idempotent, NotIdempotent, Report, ResendCount, RetryLayer, RetryMiddleware, RetryPolicy,
+    RetryPolicyBuilder, RetryRequestExt, RetryScope, StopReason,
 };
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -83,7 +83,7 @@ impl Network<'_> {
 #[derive(Clone)]
 pub struct Client {
     pub service: AnyService,
-    give_ups: Arc<Mutex<Vec<StopReason>>>,
+    give_ups: Arc<Mutex<Vec<Report>>>,
 }
 
 impl Client {
@@ -166,8 +166,7 @@ impl Client {
     ) -> Self {
         let give_ups = Arc::<Mutex<Vec<_>>>::default();
         let log = Arc::clone(&give_ups);
-        let policy =
-            policy.on_give_up(move |_, report| log.lock().unwrap().push(report.stop_reason()));
+        let policy = policy.on_give_up(move |_, report| log.lock().unwrap().push(*report));
         Self { service: build(policy.build().unwrap()), give_ups }
     }
 
@@ -189,6 +188,11 @@ impl Client {
 
     /// Why each call so far has given up.
     pub fn give_ups(&self) -> Vec<StopReason> {
+        self.reports().iter().map(Report::stop_reason).collect()
+    }
+
+    /// The report of each call that has given up.
+    pub fn reports(&self) -> Vec<Report> {
         self.give_ups.lock().unwrap().clone()
     }
 }
@@ -230,6 +234,12 @@ fn from_middleware(client: ClientBuilder) -> AnyService {
         let mut builder = RequestBuilder::from_parts(client.clone(), request.try_into().unwrap());
         if extensions.get::<Idempotent>().is_some() {
             builder = builder.idempotent();
+        }
+        if extensions.get::<NotIdempotent>().is_some() {
+            builder = builder.not_idempotent();
+        }
+        if let Some(scope) = extensions.get::<RetryScope>() {
+            builder = builder.retry_scope(scope);
         }
         if let Some(policy) = extensions.get::<RetryPolicy>() {
             builder = builder.retry_policy(policy.clone());

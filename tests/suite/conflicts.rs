@@ -1,0 +1,66 @@
+//! An earlier attempt of ours never makes the answer mislead.
+
+use http::{Method, Request};
+use http_backoff::{Marked, StopReason};
+use reqwest::Body;
+
+use crate::support::*;
+
+scenarios!(paused clock, every way:
+    a_conflict_after_an_unknown_outcome_gives_way_to_that_outcome,
+    a_conflict_that_cannot_be_ours_is_returned,
+    a_lost_reply_is_returned_in_place_of_a_conflict,
+    a_keyed_resend_waits_for_the_first_to_finish,
+);
+
+fn with(method: Method, name: &'static str) -> Request<Body> {
+    let mut write = request(method, URL, "2");
+    write.headers_mut().insert(name, "\"1\"".parse().unwrap());
+    write
+}
+
+async fn a_conflict_after_an_unknown_outcome_gives_way_to_that_outcome(way: Way) {
+    for name in ["if-match", "if-none-match", "if-unmodified-since"] {
+        for statuses in [&[502, 412][..], &[502, 429, 503, 409]] {
+            let client = Client::over(Memory::statuses(statuses), way, exact());
+            assert_eq!(client.text(with(Method::PUT, name)).await, (502, "502".to_owned()));
+            assert_eq!(client.give_ups(), [StopReason::NotIdempotent]);
+        }
+    }
+    // The precondition can be anywhere, as in the query or the body.
+    let client = Client::over(Memory::statuses(&[502, 412]), way, exact());
+    assert!(client.send(request(Method::PUT, URL, "2")).await.is_err());
+}
+
+async fn a_conflict_that_cannot_be_ours_is_returned(way: Way) {
+    for (method, statuses, status) in [
+        (Method::PUT, &[412][..], 412),
+        (Method::PUT, &[429, 412], 412),
+        (Method::PUT, &[502, 200], 200),
+        (Method::GET, &[502, 412], 412),
+    ] {
+        let client = Client::over(Memory::statuses(statuses), way, exact());
+        assert_eq!(client.status(with(method, "if-match")).await, status);
+    }
+}
+
+async fn a_lost_reply_is_returned_in_place_of_a_conflict(way: Way) {
+    let server = Memory::new(|earlier, _| async move {
+        if earlier == 0 { Err(Marked::transient("lost").into()) } else { reply(412) }
+    });
+    let error = Client::over(server, way, exact()).send(with(Method::DELETE, "if-match")).await;
+    assert_eq!(error.unwrap_err().to_string(), "lost");
+}
+
+async fn a_keyed_resend_waits_for_the_first_to_finish(way: Way) {
+    for (statuses, status, sends) in
+        [(&[504, 409, 409, 201][..], 201, 4), (&[504, 409], 504, 6), (&[409], 409, 1)]
+    {
+        let server = Memory::statuses(statuses);
+        let client = Client::over(server.clone(), way, exact());
+        assert_eq!(
+            (client.status(with(Method::POST, "idempotency-key")).await, server.count()),
+            (status, sends)
+        );
+    }
+}
