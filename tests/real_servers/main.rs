@@ -7,6 +7,7 @@ mod downloads;
 #[path = "../../examples/mqtt_reconnect.rs"]
 #[expect(dead_code, reason = "the tests stand in for its `main`")]
 mod mqtt_reconnect;
+mod rate_limit;
 mod restart;
 
 use std::collections::HashSet;
