@@ -15,6 +15,7 @@ mod measures;
 mod scenario;
 mod server;
 #[path = "../simulation/mod.rs"]
+#[expect(dead_code, reason = "the rate-limit benchmark uses the rest")]
 mod simulation;
 mod sweep;
 mod targets;

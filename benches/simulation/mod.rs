@@ -44,6 +44,10 @@ pub struct AnswerTime {
 impl AnswerTime {
     pub const QUICK: Self = Self { median: 0.01, sigma: 0.0 };
 
+    pub fn mean(self) -> f64 {
+        self.median * (self.sigma.powi(2) / 2.0).exp()
+    }
+
     pub fn sample(self, random: &mut Rng) -> f64 {
         // The Box-Muller transform.
         let normal = (2.0 * exponential(random)).sqrt() * (TAU * random.f64()).cos();

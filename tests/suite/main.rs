@@ -14,6 +14,7 @@ mod outage;
 mod pacing;
 mod proof;
 mod proxies;
+mod rate_limits;
 mod reconnect;
 mod redirects;
 mod requests;
