@@ -1,149 +1,160 @@
-//! Instructions and allocations that retrying adds to a call: `cargo bench --bench instructions`.
+//! Instructions and allocations that retrying adds to a call over a real client:
+//! `cargo bench --bench instructions`. Add `-- hyper` or `-- reqwest` for one client alone.
 //!
-//! It runs itself under valgrind's callgrind, whose counts do not depend on a busy machine.
+//! The program runs itself as the server, and under callgrind once for each case, so that neither
+//! the server nor an earlier case's heap weighs on a count.
 
-mod cases;
-#[expect(dead_code, reason = "the scale benchmark uses the rest")]
-mod clients;
+mod callgrind;
 #[path = "../transfer/loopback.rs"]
+#[expect(dead_code, reason = "the transfer benchmark uses the rest")]
 mod loopback;
-mod shape;
+mod peers;
+mod requests;
 
-use std::hint::black_box;
-use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
+use std::fmt::{self, Debug};
+use std::io::{self, BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::{env, thread};
 
-use http_backoff::RetryMiddleware;
+use anyhow::Context;
+use bytes::Bytes;
+use http::{Request, Response};
+use http_backoff::{RetryLayer, RetryMiddleware};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
 use reqwest_middleware::ClientBuilder;
+use tokio::runtime::Runtime;
+use tower::{Layer, Service, ServiceExt};
 
-const CALLS: u32 = 200;
+use callgrind::Cost;
+use requests::Shape;
+
+const REQUESTS: [(&str, Shape); 3] = [
+    ("GET with a fresh token, a fresh id and two constant headers", Shape::Get),
+    ("The same as a JSON POST", Shape::Post),
+    ("GET with 14 fresh headers", Shape::Fresh(14)),
+];
+/// Each client, and the peer that is measured over it.
+const CLIENTS: [(&str, &str); 2] = [("hyper", "`tower::retry`"), ("reqwest", "reqwest-retry")];
+const ANSWER_BYTES: usize = 100;
+const ROUNDS: usize = 9;
+const CALLS_IN_A_ROUND: u32 = 50;
 
 fn main() -> anyhow::Result<()> {
-    if env::args().any(|argument| argument == "--counted") {
-        make_calls();
-        return Ok(());
+    let arguments: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["serve"] => serve()?,
+        ["call", client, retries, request, url] => {
+            make_calls(client, retries, REQUESTS[request.parse::<usize>()?].1, url);
+        }
+        _ if !callgrind::is_installed() => println!("Skipped: valgrind is not installed."),
+        ref filters => print_table(filters)?,
     }
-    let directory = tempfile::tempdir()?;
-    let output = directory.path().join("counts");
-    let counted = Command::new("valgrind")
-        .args([
-            "--tool=callgrind",
-            "--quiet",
-            "--compress-strings=no",
-            "--zero-before=instructions::counted",
-            "--dump-after=instructions::counted",
-        ])
-        .arg(format!("--callgrind-out-file={}", output.display()))
-        .args([env::current_exe()?.as_os_str(), "--counted".as_ref()])
-        .status();
-    let Ok(status) = counted else {
-        println!("Skipped: valgrind is not installed.");
-        return Ok(());
-    };
-    anyhow::ensure!(status.success(), "valgrind failed");
-
-    let mut costs = (1..).map_while(|dump| Cost::read(&output.with_extension(dump.to_string())));
-    println!("| Call | Interface | Ours | Best peer | Ratio |\n|---|---|---|---|---|");
-    let mut print_row = |name: &str, interface: String, peers: Vec<String>| {
-        let (bare, ours) = (costs.next().unwrap(), costs.next().unwrap());
-        let (peer, best) = peers
-            .into_iter()
-            .zip(&mut costs)
-            .min_by(|a, b| a.1.instructions.total_cmp(&b.1.instructions))
-            .unwrap();
-        let ratio =
-            (ours.instructions - bare.instructions) / (best.instructions - bare.instructions);
-        println!(
-            "| {name} | {interface} | {} | {} ({peer}) | {ratio:.2} |",
-            ours.above(bare),
-            best.above(bare)
-        );
-        bare
-    };
-    for row in cases::rows() {
-        print_row(
-            row[0].name,
-            format!("{:?}", row[0].interface),
-            row[2..].iter().map(|case| format!("{:?}", case.retrier)).collect(),
-        );
-    }
-    let request = print_row(
-        "GET over loopback, 8 fresh headers",
-        "Middleware".to_owned(),
-        vec!["ReqwestRetry".to_owned()],
-    );
-    println!(
-        "\nThe whole loopback request, with its server and no retries, is {:.0} instructions.",
-        request.instructions
-    );
     Ok(())
 }
 
-/// In the order in which `main` reads the counts.
-fn make_calls() {
-    for case in cases::rows().concat() {
-        // A new thread has a new malloc cache, so that earlier cases weigh less on this one.
-        let measure = move || {
-            let ((client, _subscriber), runtime) = (case.client(), clients::paused_runtime());
-            client.repeat(&runtime, 20);
-            counted(&|| client.repeat(&runtime, CALLS));
-        };
-        std::thread::spawn(measure).join().unwrap();
+fn print_table(filters: &[&str]) -> anyhow::Result<()> {
+    let mut server = Command::new(env::current_exe()?)
+        .arg("serve")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
+    let url = lines.next().context("the server did not start")??;
+
+    println!("Figures are instructions / allocations a call.\n");
+    println!("| Request | Over | With no retries | We add | The peer adds | Share |");
+    println!("|---|---|---|---|---|---|");
+    for (client, peer_name) in CLIENTS {
+        if !filters.iter().all(|filter| client.contains(filter)) {
+            continue;
+        }
+        for (request, (name, _)) in REQUESTS.iter().enumerate() {
+            let cost = |retries| cost_of(&["call", client, retries, &request.to_string(), &url]);
+            let bare = cost("none")?;
+            let (ours, peer) = (cost("ours")? - bare, cost("peer")? - bare);
+            let share = ours.instructions / peer.instructions;
+            println!("| {name} | {client} | {bare} | {ours} | {peer} ({peer_name}) | {share:.2} |");
+        }
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (url, client) = (runtime.block_on(loopback::serve()) + "/0", loopback::client());
-    let bare = || ClientBuilder::new(client.clone());
-    for client in
-        [bare(), bare().with(RetryMiddleware::default()), bare().with(clients::reqwest_retry())]
-            .map(ClientBuilder::build)
-    {
-        let calls = || {
+    // Waiting closes the server's input.
+    server.wait()?;
+    Ok(())
+}
+
+/// The median round, since the first one connects, and an early answer can spare a poll in any.
+fn cost_of(arguments: &[&str]) -> anyhow::Result<Cost> {
+    let mut rounds = callgrind::run(arguments)?;
+    rounds.sort_by(|a, b| a.instructions.total_cmp(&b.instructions));
+    let round = rounds.get(ROUNDS / 2).context("callgrind counted nothing")?;
+    let calls = f64::from(CALLS_IN_A_ROUND);
+    Ok(Cost { instructions: round.instructions / calls, allocations: round.allocations / calls })
+}
+
+/// Prints the URL to call, and serves until its input closes, so that it cannot outlive its parent.
+fn serve() -> io::Result<()> {
+    let runtime = runtime();
+    println!("{}/{ANSWER_BYTES}", runtime.block_on(loopback::serve()));
+    thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    io::copy(&mut io::stdin(), &mut io::sink()).map(drop)
+}
+
+fn make_calls(client: &str, retries: &str, shape: Shape, url: &str) {
+    let hyper = || Client::builder(TokioExecutor::new()).build_http();
+    // Loading the system's certificates would take seconds under callgrind.
+    let reqwest = || {
+        ClientBuilder::new(
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+        )
+    };
+    match (client, retries) {
+        ("hyper", "ours") => call_tower(RetryLayer::default().layer(hyper()), shape, url),
+        ("hyper", "peer") => call_tower(peers::tower_retry(hyper()), shape, url),
+        ("hyper", _) => call_tower(hyper(), shape, url),
+        (_, "ours") => call_reqwest(reqwest().with(RetryMiddleware::default()), shape, url),
+        (_, "peer") => call_reqwest(reqwest().with(peers::reqwest_retry()), shape, url),
+        _ => call_reqwest(reqwest(), shape, url),
+    }
+}
+
+fn call_tower<S>(mut service: S, shape: Shape, url: &str)
+where
+    S: Service<Request<Full<Bytes>>, Response = Response<Incoming>, Error: Debug>,
+{
+    count_rounds(async || {
+        let response = service.ready().await.unwrap().call(shape.for_tower(url)).await.unwrap();
+        response.collect().await.unwrap().to_bytes()
+    });
+}
+
+fn call_reqwest(builder: ClientBuilder, shape: Shape, url: &str) {
+    let client = builder.build();
+    count_rounds(async || {
+        client.execute(shape.for_reqwest(url)).await.unwrap().bytes().await.unwrap()
+    });
+}
+
+fn count_rounds(mut call: impl AsyncFnMut() -> Bytes) {
+    let runtime = runtime();
+    for _ in 0..ROUNDS {
+        callgrind::counted(&mut || {
             runtime.block_on(async {
-                for _ in 0..CALLS {
-                    client.execute(clients::reqwest_request(&shape::GET, &url)).await.unwrap();
+                for _ in 0..CALLS_IN_A_ROUND {
+                    assert_eq!(call().await.len(), ANSWER_BYTES);
                 }
             });
-        };
-        calls();
-        counted(&calls);
+        });
     }
 }
 
-/// callgrind writes one file for each call to this.
-#[inline(never)]
-fn counted(work: &dyn Fn()) {
-    black_box(work)();
-    // Keeps the call above from becoming a jump, which would leave this function early.
-    black_box(());
+fn runtime() -> Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-#[derive(Clone, Copy)]
-struct Cost {
-    instructions: f64,
-    allocations: f64,
-}
-
-impl Cost {
-    fn read(dump: &Path) -> Option<Self> {
-        let text = fs::read_to_string(dump).ok()?;
-        let number = |text: &str| text.split_whitespace().next()?.parse::<f64>().ok();
-        let instructions = number(text.split_once("\ntotals:")?.1)?;
-        let calls = |function| {
-            text.split(&format!("\ncfn={function}\ncalls=")).skip(1).filter_map(number).sum::<f64>()
-        };
-        let allocations: f64 = ["malloc", "calloc", "realloc"].map(calls).iter().sum();
-        Some(Self {
-            instructions: instructions / f64::from(CALLS),
-            allocations: allocations / f64::from(CALLS),
-        })
-    }
-
-    fn above(self, bare: Self) -> String {
-        format!(
-            "{:.0} / {}",
-            self.instructions - bare.instructions,
-            (self.allocations - bare.allocations).round() as i64
-        )
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.0} / {}", self.instructions, self.allocations.round() as i64)
     }
 }

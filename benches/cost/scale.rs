@@ -1,88 +1,141 @@
 //! Memory and time for each waiting call, as calls and origins grow: `cargo bench --bench scale`.
+//!
+//! The origin is in memory, so that no client's buffers are counted, and is always down.
 
-#[expect(dead_code, reason = "the other benchmarks use the rest")]
-mod clients;
-#[expect(dead_code, reason = "the other benchmarks use the rest")]
-mod shape;
+mod peers;
+#[expect(dead_code, reason = "the instruction counts use the other shapes")]
+mod requests;
 
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http_backoff::{RetryPolicy, RetryPolicyBuilder};
+use bytes::Bytes;
+use http::{Extensions, Request, Response};
+use http_backoff::{RetryLayer, RetryMiddleware, RetryPolicy};
+use http_body_util::Full;
+use reqwest_middleware::{ClientBuilder, Middleware, Next};
 use tokio::task::JoinSet;
+use tower::{Layer, Service, service_fn};
 
-use clients::{Interface, Retrier, client, paused_runtime};
-use shape::{GET, Shape};
+use requests::Shape;
 
 #[global_allocator]
 static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
 
-const DOWN: Shape = Shape { failures: u32::MAX - 1, ..GET };
+const SHAPE: Shape = Shape::Fresh(8);
+
+#[derive(Clone, Copy)]
+struct Crowd {
+    calls: usize,
+    origins: usize,
+    /// When the heap is measured, on a paused clock.
+    after: Duration,
+}
+
+/// For each call.
+struct Usage {
+    bytes: usize,
+    time: Duration,
+}
 
 fn main() {
-    let roomy = || RetryPolicy::builder().max_waiting_calls(u32::MAX).max_held_responses(u32::MAX);
     println!(
-        "| Waiting after a 1 KiB 503 | Calls | Origins | Bytes a call | µs a call |\n|---|---|---|---|---|"
+        "| Waiting after a 1 KiB 503 | Calls | Origins | Bytes a call | The peer's | Share | µs a call | The peer's |"
     );
-    for (interface, peer) in
-        [(Interface::Middleware, Retrier::ReqwestRetry), (Interface::Layer, Retrier::TowerRetry)]
-    {
-        let row = |name: &str, retrier, policy: RetryPolicyBuilder, calls, origins| {
-            let runs = [(); 5].map(|()| hold(interface, retrier, policy.clone(), calls, origins));
-            let (bytes, time) = (runs[4].0, runs.iter().map(|run| run.1).min().unwrap());
+    println!("|---|---|---|---|---|---|---|---|");
+    let roomy = || RetryPolicy::builder().max_waiting_calls(u32::MAX).max_held_responses(u32::MAX);
+    let (in_first_backoff, past_it) = (Duration::from_millis(1), Duration::from_millis(250));
+    let cases = [
+        ("retry granted", roomy().budget_burst(u32::MAX), 10_000, 1, in_first_backoff),
+        ("retry granted", roomy(), 100_000, 100_000, in_first_backoff),
+        ("budget empty", roomy(), 10_000, 1, past_it),
+        ("budget empty", roomy(), 100_000, 1, past_it),
+    ];
+    for (state, policy, calls, origins, after) in cases {
+        let (crowd, policy) = (Crowd { calls, origins, after }, || policy.clone().build().unwrap());
+        let row = |interface, ours: Usage, peer: Usage| {
+            let share = ours.bytes as f64 / peer.bytes as f64;
+            let [our_time, peer_time] = [ours.time, peer.time].map(|time| time.as_secs_f64() * 1e6);
             println!(
-                "| {interface:?}, {name} | {calls} | {origins} | {bytes} | {:.1} |",
-                time.as_secs_f64() * 1e6
+                "| {interface}, {state} | {calls} | {origins} | {} | {} | {share:.2} | {our_time:.1} | {peer_time:.1} |",
+                ours.bytes, peer.bytes
             );
         };
-        for calls in [10_000, 100_000] {
-            row(&format!("{peer:?}"), peer, roomy(), calls, 1);
-            row("retry granted", Retrier::Ours, roomy().budget_burst(u32::MAX), calls, 1);
-            row("budget empty", Retrier::Ours, roomy(), calls, 1);
-        }
-        row("retry granted", Retrier::Ours, roomy(), 100_000, 100_000);
+        row(
+            "Middleware beside reqwest-retry",
+            crowd.over_reqwest(RetryMiddleware::new(policy())),
+            crowd.over_reqwest(peers::reqwest_retry()),
+        );
+        let down = service_fn(|_| ready(Ok::<_, Infallible>(unavailable())));
+        row(
+            "Layer beside `tower::retry`",
+            crowd.over_tower(RetryLayer::new(policy()).layer(down)),
+            crowd.over_tower(peers::tower_retry(down)),
+        );
     }
-    println!(
-        "\nAfter a crawl over 1,000,000 failing hosts the budget holds {} bytes.",
-        crawl(1_000_000)
-    );
 }
 
-/// Starts the calls, and measures them once all are in their first wait.
-fn hold(
-    interface: Interface,
-    retrier: Retrier,
-    policy: RetryPolicyBuilder,
-    calls: u32,
-    origins: u32,
-) -> (usize, Duration) {
-    let client = client(interface, retrier, &DOWN, policy);
-    paused_runtime().block_on(async {
-        let (mut tasks, before, started) = (JoinSet::new(), HEAP.current_usage(), Instant::now());
-        (0..calls).for_each(|call| client.spawn(&mut tasks, &url(call % origins)));
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        ((HEAP.current_usage() - before) / calls as usize, started.elapsed() / calls)
-    })
+impl Crowd {
+    fn over_reqwest(self, retries: impl Middleware) -> Usage {
+        let client =
+            Arc::new(ClientBuilder::new(reqwest::Client::new()).with(retries).with(Down).build());
+        self.measure(|url| {
+            let (client, request) = (Arc::clone(&client), SHAPE.for_reqwest(url));
+            async move { client.execute(request).await }
+        })
+    }
+
+    /// The service must always be ready.
+    fn over_tower<S>(self, mut service: S) -> Usage
+    where
+        S: Service<
+                Request<Full<Bytes>>,
+                Response: Send + 'static,
+                Error: Send + 'static,
+                Future: Send + 'static,
+            >,
+    {
+        self.measure(|url| service.call(SHAPE.for_tower(url)))
+    }
+
+    fn measure<F: Future<Output: Send> + Send + 'static>(
+        self,
+        mut call: impl FnMut(&str) -> F,
+    ) -> Usage {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        runtime.unwrap().block_on(async {
+            let (mut tasks, before, started) =
+                (JoinSet::new(), HEAP.current_usage(), Instant::now());
+            for host in (0..self.origins).cycle().take(self.calls) {
+                tasks.spawn(call(&format!("http://host-{host:07}.localhost/v1/items?page=2")));
+            }
+            tokio::time::sleep(self.after).await;
+            assert!(tasks.try_join_next().is_none(), "a call gave up, so not all are waiting");
+            Usage {
+                bytes: (HEAP.current_usage() - before) / self.calls,
+                time: started.elapsed().div_f64(self.calls as f64),
+            }
+        })
+    }
 }
 
-/// The most that is held between batches, when no call is waiting.
-fn crawl(hosts: u32) -> usize {
-    let policy = RetryPolicy::builder().max_retries(1).max_delay(Duration::from_millis(1));
-    let client = client(Interface::Layer, Retrier::Ours, &DOWN, policy);
-    paused_runtime().block_on(async {
-        let (before, mut most) = (HEAP.current_usage(), 0);
-        for first in (0..hosts).step_by(500) {
-            let mut tasks = JoinSet::new();
-            // A second call to each host spends a token, so that there is something to remember.
-            (first..first + 500)
-                .flat_map(|host| [host; 2])
-                .for_each(|host| client.spawn(&mut tasks, &url(host)));
-            tasks.join_all().await;
-            most = most.max(HEAP.current_usage().saturating_sub(before));
-        }
-        most
-    })
+fn unavailable() -> Response<Full<Bytes>> {
+    Response::builder().status(503).body(vec![0; 1024].into()).unwrap()
 }
 
-fn url(host: u32) -> String {
-    format!("http://host-{host:07}.localhost/v1/items?page=2")
+struct Down;
+
+#[async_trait::async_trait]
+impl Middleware for Down {
+    async fn handle(
+        &self,
+        _: reqwest::Request,
+        _: &mut Extensions,
+        _: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        Ok(unavailable().map(reqwest::Body::wrap).into())
+    }
 }
