@@ -71,8 +71,8 @@ async fn work(
     clock: Clock,
 ) -> Vec<Call> {
     let (mut tasks, begun) = (JoinSet::new(), Arc::new(AtomicUsize::new(0)));
-    for client in clients.iter().cycle().take(workers).cloned() {
-        let begun = Arc::clone(&begun);
+    for client in clients.iter().cycle().take(workers) {
+        let (client, begun) = (Arc::clone(client), Arc::clone(&begun));
         tasks.spawn(async move {
             let mut made = Vec::new();
             while clock.now() < until && begun.fetch_add(1, Relaxed) < calls {

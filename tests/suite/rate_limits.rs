@@ -3,6 +3,7 @@
 #[path = "../../benches/rate_limits/limit.rs"]
 mod limit;
 #[path = "../../benches/rate_limits/scenario.rs"]
+#[expect(dead_code, reason = "only the benchmark times single calls")]
 mod scenario;
 #[path = "../../benches/rate_limits/server.rs"]
 mod server;
