@@ -46,6 +46,8 @@ pub(crate) struct Remainder {
     owed: Span,
     /// What the reply that is being read has yet to send.
     reply: Span,
+    /// Without one, nothing shows that its bytes are the range that it named until it ends.
+    reply_has_length: bool,
     /// reqwest removes the length when it decompresses, and leaves no other trace.
     may_be_decompressed: bool,
     tail: Tail,
@@ -63,6 +65,7 @@ impl Remainder {
             origin: span.start,
             owed: span,
             reply: span,
+            reply_has_length: head.content_length().is_some(),
             may_be_decompressed: head.content_length().is_none(),
             tail: Tail::default(),
         })
@@ -131,9 +134,9 @@ impl Remainder {
     /// Makes a copy of the first request ask for these bytes.
     pub(crate) fn request(&self, headers: &mut HeaderMap) -> Result<(), http::Error> {
         let Span { mut start, end, total } = self.owed;
-        // A 206 may omit both its date and its encoding. Where that would hide a change, some bytes
-        // that we have are asked for again, to see that they are the same.
-        if self.may_be_decompressed || !self.has_entity_tag() {
+        // Where headers cannot show that the pieces fit, some bytes that we have are asked for again,
+        // to see that they are the same. A 206 may omit both its date and its encoding.
+        if self.may_be_decompressed || !self.reply_has_length || !self.has_entity_tag() {
             start -= self.tail.len();
         }
         // With nothing to compare, only the same request is sure to be decoded the same way.
@@ -177,6 +180,7 @@ impl Remainder {
         self.owed.total = self.owed.total.or(reply.total);
         self.owed.end = self.owed.end.or(reply.total);
         self.reply = Span { end: reply.end.or(self.owed.total), ..reply };
+        self.reply_has_length = head.content_length().is_some();
         Ok(())
     }
 }

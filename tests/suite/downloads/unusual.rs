@@ -93,6 +93,14 @@ async fn a_chunked_range_that_runs_past_its_end_is_never_a_success() {
 }
 
 #[tokio::test]
+async fn a_chunked_range_of_the_wrong_bytes_is_found_out_after_a_cut() {
+    let headers = &[TAG, ("content-range", "bytes 10000-49999/50000")];
+    let from_the_start = Serve { headers, range: |_, end| Some((0, end)), ..CHUNKED };
+    let server = file_server(&[CUT, cut(from_the_start), WHOLE]);
+    assert!(read(client(Network::default()).get(server.url())).await.1.is_some());
+}
+
+#[tokio::test]
 async fn an_h2_stream_that_ends_short_of_its_length_is_resumed() {
     let server = Server::raw(|_, stream| async {
         let mut connection = h2::server::handshake(stream).await?;
