@@ -3,6 +3,7 @@
 //! | Word | Effect |
 //! |---|---|
 //! | `ours` | Leaves reqwest-retry out |
+//! | `paced` | Runs only the policy with `pace(true)` |
 //! | `detail` | Prints a row for each server too |
 //! | `sweep` | Uses other sizes of limit, work and latency |
 //! | Any other | Keeps only the cases whose workload or server has it in its name |
@@ -22,13 +23,18 @@ use console::{Arguments, figure, print_header, print_row};
 use scenario::{Outcome, Scenario};
 use signal::Signal;
 use simulation::clients::Contender;
-use workloads::{Ceilings, DEFAULT_LOSS, Workload};
+use workloads::{Ceilings, DEFAULT_LOSS, STRAY_DELAY_MS, Workload};
 
-const CONTENDERS: [Contender; 2] = [Contender::Middleware, Contender::ReqwestRetry];
+const CONTENDERS: [Contender; 3] =
+    [Contender::Paced, Contender::Middleware, Contender::ReqwestRetry];
 
 fn main() {
     let mut arguments = Arguments::from_command_line();
-    let contenders = if arguments.take("ours") { &CONTENDERS[..1] } else { &CONTENDERS };
+    let contenders = match (arguments.take("paced"), arguments.take("ours")) {
+        (true, _) => &CONTENDERS[..1],
+        (_, true) => &CONTENDERS[..2],
+        _ => &CONTENDERS,
+    };
     let (detail, sweep) = (arguments.take("detail"), arguments.take("sweep"));
     let report = Report { arguments, contenders, detail };
     println!("Cells are % lost / 429s a call / time over the least possible.");
@@ -74,8 +80,16 @@ impl Report {
         }
 
         let all: Vec<_> = rows.iter().collect();
-        self.print_percentile(&format!("Median of {}", all.len()), 50, &all, |_| None);
-        self.print_percentile("90th percentile", 90, &all, |_| None);
+        let paced = |ceilings: Option<Ceilings>| {
+            move |contender| ceilings.filter(|_| contender == Contender::Paced)
+        };
+        self.print_percentile(
+            &format!("Median of {}", all.len()),
+            50,
+            &all,
+            paced(workload.median),
+        );
+        self.print_percentile("90th percentile", 90, &all, paced(Some(workload.nine_in_ten)));
         self.print_percentile("Worst", 100, &all, |_| None);
         for family in [Signal::Bare, Signal::RetryAfter, Signal::Ietf].map(Signal::family) {
             let rows: Vec<_> = rows.iter().filter(|row| row.0.family() == family).collect();
@@ -117,13 +131,17 @@ impl Report {
             if row == 0 {
                 let title = format!("% lost / ms a call, at {}", scenario.traffic);
                 let names = CONTENDERS.map(Contender::name);
-                print_header(&[&[&*title], &names[..]].concat());
+                print_header(&[&[&*title], &names[..], &["ms added by pacing"]].concat());
             }
             let outcomes = CONTENDERS.map(|contender| scenario.run(contender, 1));
             let cells = outcomes.map(|outcome| {
                 format!("{} / {}", figure(outcome.percent_lost), figure(outcome.settled_call_ms))
             });
-            print_row(&[&[scenario.api.to_string()], &cells[..]].concat());
+            let added = outcomes[0].settled_call_ms - outcomes[1].settled_call_ms;
+            print_row(
+                &[&[scenario.api.to_string()], &cells[..], &[judged(added, STRAY_DELAY_MS)]]
+                    .concat(),
+            );
         }
     }
 }

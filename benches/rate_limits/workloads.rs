@@ -9,6 +9,8 @@ use super::simulation::traffic::Traffic;
 
 /// The most that the default policy may lose at the median server, in percent.
 pub const DEFAULT_LOSS: f64 = 10.0;
+/// The most that pacing may add to the mean call when 429s have nothing to do with the rate.
+pub const STRAY_DELAY_MS: f64 = 10.0;
 
 const QUICK: Latency = Latency { answer: AnswerTime::QUICK, round_trip: 0.01 };
 
@@ -19,6 +21,10 @@ pub type Ceilings = [f64; 3];
 pub struct Workload {
     pub name: String,
     pub scenarios: Vec<Scenario>,
+    /// What pacing must achieve at the median server.
+    pub median: Option<Ceilings>,
+    /// What it must achieve at nine servers in ten.
+    pub nine_in_ten: Ceilings,
 }
 
 /// The limits that the servers are made from.
@@ -39,10 +45,11 @@ pub fn standard() -> [Workload; 3] {
         short_window: Window { calls: 50.0, seconds: 1.0 },
         concurrency: [20.0, 50.0],
     };
+    let target = |workload, median| Workload { median: Some(median), ..workload };
     [
-        sizes.workload(200, 10_000, QUICK),
-        sizes.workload(600, 10_000, latency(2.0, 0.8, 0.05)),
-        sizes.workload(1000, 1000, QUICK),
+        target(sizes.workload(200, 10_000, QUICK), [0.0, 0.02, 1.05]),
+        target(sizes.workload(600, 10_000, latency(2.0, 0.8, 0.05)), [0.0, 0.03, 1.05]),
+        target(sizes.workload(1000, 1000, QUICK), [0.0, 0.05, 1.15]),
     ]
 }
 
@@ -94,6 +101,8 @@ impl Sizes {
         Workload {
             name: format!("{traffic}, {answer} s answers"),
             scenarios: self.apis(answer >= 1.0).into_iter().map(scenario).collect(),
+            median: None,
+            nine_in_ten: if workers == calls { [0.0, 0.2, 1.5] } else { [0.0, 0.1, 1.2] },
         }
     }
 

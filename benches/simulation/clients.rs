@@ -41,6 +41,8 @@ pub struct Settings {
 pub enum Contender {
     Middleware,
     Layer,
+    /// The middleware with `pace(true)`, and time to wait for its turn.
+    Paced,
     NoRetries,
     NoBudget,
     ReqwestRetry,
@@ -52,6 +54,7 @@ impl Contender {
         match self {
             Self::Middleware => "middleware",
             Self::Layer => "layer",
+            Self::Paced => "middleware, paced",
             Self::NoBudget => "ours, no budget",
             Self::NoRetries => "no retries",
             Self::ReqwestRetry => "reqwest-retry",
@@ -74,6 +77,11 @@ impl Contender {
         let stack = ServiceBuilder::new();
         match self {
             Self::Middleware => {
+                over_reqwest(RetryMiddleware::new(policy.build().unwrap()), wire(Duration::MAX))
+            }
+            Self::Paced => {
+                // Some of the batches need longer than the default wait, even at the limit's full rate.
+                let policy = policy.pace(true).max_pace_wait(Duration::from_secs(24 * 3600));
                 over_reqwest(RetryMiddleware::new(policy.build().unwrap()), wire(Duration::MAX))
             }
             Self::Layer => {
