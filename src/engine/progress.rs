@@ -138,7 +138,9 @@ impl Progress {
         let took = now.saturating_duration_since(self.attempt_started);
         // A retry that only just beats the timeout does not earn its cost back, or retries would
         // hold a server's queue at that length.
-        let prompt = self.waits.as_ref().filter(|waits| took <= waits.failed_attempt_took / 2 || waits.failed_attempt_took <= QUICK_FAILURE);
+        let prompt = self.waits.as_ref().filter(|waits| {
+            took <= waits.failed_attempt_took / 2 || waits.failed_attempt_took <= QUICK_FAILURE
+        });
         let news = News::Answered { refund: prompt.map(|waits| waits.strain), exhausted };
         self.ticket = self.ticket.take().or_else(|| origin.enter_existing(now).map(Box::new));
         if let Some(ticket) = &mut self.ticket {

@@ -91,15 +91,19 @@ impl Signs {
             #[cfg(feature = "reqwest")]
             Source::Reqwest { is_h1, .. } => is_h1,
         };
-        if self.sent_by().is_some() {
-            let is_direct = self.woken.by_sender || !is_h1 && self.woken.by_newer_task;
-            return is_direct && !self.went_on && (self.tag_shows_send || !self.payload_left_early());
+        let is_direct =
+            (self.woken.by_sender || !is_h1 && self.woken.by_newer_task) && !self.went_on;
+        if self.tag_shows_send && self.sent_by().is_some() {
+            return is_direct;
         }
         if self.payload_left_early() {
             return false;
         }
         if self.payload_lasted() && !self.copy_held && self.was_taken_earlier() {
             return claim.is_post || hops_wake_their_task();
+        }
+        if self.sent_by().is_some() {
+            return is_direct;
         }
         // The payload shows nothing, so all rests on having seen the client's wakes. A connection
         // that has not finished sending the payload shows that it is the first hop's.

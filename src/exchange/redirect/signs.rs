@@ -9,12 +9,16 @@ use std::pin::{Pin, pin};
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use tokio::task::coop::unconstrained;
 use tokio::task::{Id, try_id};
+
+/// A step takes microseconds, unless its thread is descheduled.
+const LONGEST_YIELD: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Moment {
@@ -45,7 +49,8 @@ pub(super) struct Signs {
     /// When the tag, or a clone of it, was first dropped.
     pub tag_dropped: Option<Moment>,
     pub tag_cloned_after_drop: bool,
-    /// A clone of the tag outlasted the step in which another was dropped.
+    tag_outlived: bool,
+    /// A clone of the tag may have outlasted the send. Such a copy keeps the witnesses alive.
     pub copy_held: bool,
     pub witnesses: u32,
     /// When the content type and a body that has bytes were dropped.
@@ -82,6 +87,12 @@ impl Signs {
         }
     }
 
+    fn collect_wakes(&mut self) {
+        if self.wakes.0.wrapping_add(1) == self.step {
+            self.woken = self.wakes.1;
+        }
+    }
+
     fn moment(&self) -> Moment {
         if self.stepping == this_thread() {
             Moment::Step(self.step)
@@ -104,6 +115,21 @@ impl Watch {
 
     pub(super) fn signs(&self) -> MutexGuard<'_, Signs> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A connection on another thread can be so quick that the answer is there within the step that
+    /// sent the request, and then no wake shows where it came from. So it lets that step end first.
+    fn signs_between_steps(&self) -> MutexGuard<'_, Signs> {
+        let mut since = None;
+        loop {
+            let signs = self.signs();
+            let may_go = [0, this_thread()].contains(&signs.stepping) || signs.sent_by().is_some();
+            if may_go || since.get_or_insert_with(Instant::now).elapsed() > LONGEST_YIELD {
+                return signs;
+            }
+            drop(signs);
+            std::thread::yield_now();
+        }
     }
 
     /// Tags a request. Returns the watch of a loop around this one that had tagged it.
@@ -154,9 +180,10 @@ impl Clone for Tag {
 
 impl Drop for Tag {
     fn drop(&mut self) {
-        let mut signs = self.0.signs();
+        let mut signs = self.0.signs_between_steps();
         let moment = signs.moment();
         signs.tags -= 1;
+        signs.tag_outlived |= signs.tags > 0;
         signs.copy_held |= signs.tags > 0 && matches!(moment, Moment::Elsewhere(_));
         signs.tag_dropped.get_or_insert(moment);
     }
@@ -177,7 +204,7 @@ impl<T> AsRef<[u8]> for Owner<T> {
 
 impl<T> Drop for Owner<T> {
     fn drop(&mut self) {
-        let mut signs = self.watch.signs();
+        let mut signs = self.watch.signs_between_steps();
         let moment = Some(signs.moment());
         signs.witnesses -= 1;
         match self.kind {
@@ -219,7 +246,8 @@ impl<F: Future> Future for Watched<F> {
         let mut signs = watch.signs();
         let (step, is_sent) = (signs.step, signs.sent_by().is_some());
         signs.stepping = this_thread();
-        signs.woken = if signs.wakes.0.wrapping_add(1) == step { signs.wakes.1 } else { Wakes::default() };
+        signs.woken = Wakes::default();
+        signs.collect_wakes();
         drop(signs);
 
         let relay = Relay { task: cx.waker().clone(), step, watch: watch.clone() };
@@ -242,6 +270,10 @@ impl<F: Future> Future for Watched<F> {
             signs.step = step.wrapping_add(1);
             signs.went_on |= signs.woken.after_send;
             signs.copy_held |= signs.tags > 0 && signs.tag_dropped.is_some();
+        } else {
+            // The answer may have come, and woken the previous step, during this one.
+            signs.collect_wakes();
+            signs.copy_held |= signs.tag_outlived && signs.tag_dropped == Some(Moment::Step(step));
         }
         polled
     }
@@ -263,7 +295,8 @@ impl Relay {
             Moment::Elsewhere(task) if signs.wakes.0 <= self.step => {
                 let sender = signs.sent_by();
                 let order = task.zip(sender.flatten()).map(|(task, sender)| task.cmp(&sender));
-                let mut wakes = if signs.wakes.0 == self.step { signs.wakes.1 } else { Wakes::default() };
+                let mut wakes =
+                    if signs.wakes.0 == self.step { signs.wakes.1 } else { Wakes::default() };
                 wakes.by_a_task |= task.is_some();
                 wakes.after_send |= sender.is_some();
                 wakes.by_sender |= order == Some(Ordering::Equal);

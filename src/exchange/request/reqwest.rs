@@ -178,7 +178,10 @@ impl<E: From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
         if self.shunned.is_some_and(|(_, was_used_again)| was_used_again) {
             // This one is about the connection and not the request, and hyper drops it on h2.
             let close = HeaderValue::from_static("close");
-            let _ = request.headers_mut().try_entry(CONNECTION).map(|it| it.or_try_insert(close).is_ok());
+            let _ = request
+                .headers_mut()
+                .try_entry(CONNECTION)
+                .map(|it| it.or_try_insert(close).is_ok());
         }
         match &mut self.body {
             BodySource::InTemplate => {}
