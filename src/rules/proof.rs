@@ -6,6 +6,7 @@
 use http::StatusCode;
 use hyper_util::client::legacy;
 
+use super::classify::is_tonic_connecting;
 use super::{AnyError, error_chain};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -50,19 +51,12 @@ impl Refusal {
                     .then_some(Self::TurnedAway);
             } else if is_below_client {
                 return None;
-            } else if link.is::<tower::load_shed::error::Overloaded>() || is_tonic_connect(link) {
+            } else if link.is::<tower::load_shed::error::Overloaded>() || is_tonic_connecting(link) {
                 return Some(Self::Unsent);
             }
         }
         None
     }
-}
-
-/// tonic's types are known by their names, so that users need not build it. An error that is only
-/// text has no source.
-fn is_tonic_connect(link: AnyError<'_>) -> bool {
-    link.source().is_some()
-        && format!("{link:?}").starts_with("tonic::transport::Error(Transport, ConnectError(")
 }
 
 /// The URL of the request that a reqwest error is about.

@@ -15,6 +15,7 @@ use super::{AnyError, Cause};
 use crate::engine::TimeoutError;
 use phrases::Text;
 use stage::Stage;
+pub(super) use stage::is_tonic_connecting;
 
 /// Reads from the outside in, and the outermost link that knows the stage decides it. An upload's
 /// own source can fail with a connect error, which says nothing about this request.

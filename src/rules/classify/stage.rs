@@ -25,13 +25,17 @@ impl Stage {
     }
 }
 
-/// hyper-util's `ConnectError` is private, and tonic's would cost every user a dependency.
+/// hyper-util's `ConnectError` is private.
 fn is_from_a_connector(link: AnyError<'_>) -> bool {
-    let Some(source) = link.source() else { return false };
-    // tonic's timeout around a custom connector is outside its `ConnectError`. Any later I/O error
-    // would be inside one of hyper's.
-    is_named(link, "ConnectError(")
-        || (source.is::<io::Error>() && is_named(link, "tonic::transport::Error("))
+    link.source().is_some() && is_named(link, "ConnectError(") || is_tonic_connecting(link)
+}
+
+/// tonic's types are known by their names, so that users need not build it. Its timeout around a
+/// custom connector is a bare I/O error, where any later one would be inside one of hyper's.
+pub(crate) fn is_tonic_connecting(link: AnyError<'_>) -> bool {
+    link.source().is_some_and(|source| {
+        is_named(link, "tonic::transport::Error(") && (source.is::<io::Error>() || is_named(source, "ConnectError("))
+    })
 }
 
 /// `Debug` begins with the name of the type, unless it only repeats the message, as anyhow's does.
