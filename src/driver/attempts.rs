@@ -3,7 +3,7 @@
 use std::borrow::BorrowMut;
 use std::mem;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use super::call::Aftermath;
@@ -71,6 +71,7 @@ enum Next<T, B> {
 
 impl<O, A, T, B, C> Attempts<O, A, T, B, C> {
     /// Begins with an attempt, or with what is left of the call's last wait.
+    #[inline(always)]
     pub(crate) fn new(operation: O, call: C, first: Option<A>) -> Self {
         let state = if first.is_some() { State::Sending } else { State::Draining(None) };
         let (timer, scope) = (Timer::default(), Scope::default());
@@ -103,16 +104,15 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         loop {
-            let next = match mem::replace(this.state, State::Ended) {
-                State::Paced => this.wait_to_begin(cx),
-                State::Readying => this.get_ready(cx),
-                State::Sending => this.send(cx),
-                State::Failed(outcome) => this.judge(*outcome, Peek::NotAsked),
-                State::Peeking(held) => this.peek(held, cx),
-                State::Draining(body) => this.drain(body, cx),
-                State::BackingOff(held) => this.back_off(held, cx),
-                State::InLine(held) => this.wait_in_line(held, cx),
-                State::Ended => return Poll::Pending,
+            let next = match this.state {
+                State::Sending => {
+                    let outcome = ready!(this.send(cx));
+                    match this.judge(&outcome, Peek::NotAsked) {
+                        Some(Step::Stop(reason)) => return Poll::Ready(this.end(outcome, reason)),
+                        step => this.take(step, outcome),
+                    }
+                }
+                _ => this.wait(cx),
             };
             match next {
                 Next::Go(state) => *this.state = state,
@@ -134,6 +134,24 @@ where
 {
     fn call(&mut self) -> &mut Call {
         (*self.call).borrow_mut()
+    }
+
+    /// Every state but that of an attempt in flight, which is the only one that most calls have.
+    #[cold]
+    fn wait(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
+        match mem::replace(self.state, State::Ended) {
+            State::Paced => self.wait_to_begin(cx),
+            State::Readying => self.get_ready(cx),
+            State::Failed(outcome) => {
+                let step = self.judge(&outcome, Peek::NotAsked);
+                self.take(step, *outcome)
+            }
+            State::Peeking(held) => self.peek(held, cx),
+            State::Draining(body) => self.drain(body, cx),
+            State::BackingOff(held) => self.back_off(held, cx),
+            State::InLine(held) => self.wait_in_line(held, cx),
+            state @ (State::Sending | State::Ended) => Next::Stay(state),
+        }
     }
 
     fn wait_to_begin(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
@@ -165,27 +183,32 @@ where
         }
     }
 
-    fn send(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
-        let Some(attempt) = self.attempt.as_mut().as_pin_mut() else {
-            return Next::Go(State::Readying);
-        };
-        let call: &Call = (*self.call).borrow();
+    #[inline(always)]
+    fn send(&mut self, cx: &mut Context<'_>) -> Poll<OutcomeOf<O>> {
+        let Some(attempt) = self.attempt.as_mut().as_pin_mut() else { return Poll::Pending };
+        let (call, operation): (&Call, &O) = ((*self.call).borrow(), self.operation);
         let outcome =
-            match self.scope.enter(call.safety, self.operation.target(), || attempt.poll(cx)) {
+            match self.scope.enter(call.safety, || operation.target(), || attempt.poll(cx)) {
                 Poll::Ready(outcome) => outcome.map_err(Into::into),
-                Poll::Pending => match self.timer.poll_limit(call.cutoff(), cx) {
-                    Poll::Ready(error) => Err(self.operation.own_error(error.into())),
-                    Poll::Pending => return Next::Stay(State::Sending),
-                },
+                Poll::Pending => {
+                    Err(operation
+                        .own_error(ready!(self.timer.poll_limit(call.cutoff(), cx)).into()))
+                }
             };
         // Frees whatever the attempt holds, such as a concurrency permit, before any wait.
         self.attempt.set(None);
-        self.judge(outcome, Peek::NotAsked)
+        Poll::Ready(outcome)
     }
 
-    fn judge(&mut self, outcome: OutcomeOf<O>, body: Peek<'_>) -> NextOf<O> {
-        let call: &mut Call = (*self.call).borrow_mut();
-        match call.judge(self.operation, &outcome, body, self.scope) {
+    #[inline(always)]
+    fn judge(&mut self, outcome: &OutcomeOf<O>, body: Peek<'_>) -> Option<Step> {
+        (*self.call).borrow_mut().judge(self.operation, outcome, body, self.scope)
+    }
+
+    /// No step means that a rule must see the body first.
+    #[cold]
+    fn take(&mut self, step: Option<Step>, outcome: OutcomeOf<O>) -> NextOf<O> {
+        match step {
             None => Next::Go(State::Peeking(hold(self.operation, outcome))),
             Some(Step::Stop(reason)) => Next::End(outcome, reason),
             Some(Step::Retry) => self.commit_to_retry(outcome),
@@ -197,7 +220,8 @@ where
         let Kept::Read(body) = &held.body else {
             #[cfg(feature = "tracing")]
             super::telemetry::unreadable_body();
-            return self.judge(held.outcome, Peek::Unreadable);
+            let step = self.judge(&held.outcome, Peek::Unreadable);
+            return self.take(step, held.outcome);
         };
         let cutoff = self.call().cutoff().map(|(at, _)| at);
         let until = cutoff.into_iter().fold(held.since + MAX_PEEK_TIME, Instant::min);
@@ -205,7 +229,8 @@ where
             return self.sleep(State::Peeking(held), until, cx);
         }
         let start = body.start(MAX_PEEKED_BYTES);
-        self.judge(held.outcome, Peek::Start(&start))
+        let step = self.judge(&held.outcome, Peek::Start(&start));
+        self.take(step, held.outcome)
     }
 
     fn back_off(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
@@ -275,14 +300,19 @@ where
         }
     }
 
+    #[inline(always)]
     fn end(&mut self, mut outcome: OutcomeOf<O>, reason: StopReason) -> (OutcomeOf<O>, Report) {
-        let call: &mut Call = (*self.call).borrow_mut();
-        if call.last_failure == Aftermath::MayBeOwnConflict {
-            let unknown = "an attempt may have been applied, and its resend then met a conflict";
-            let own_error = || Err(self.operation.own_error(unknown.into()));
-            outcome = self.earlier.take().map_or_else(own_error, |earlier| earlier.outcome);
+        if self.call().last_failure == Aftermath::MayBeOwnConflict {
+            self.replace_conflict(&mut outcome);
         }
-        let report = call.end(self.operation, &outcome, reason);
+        let report = (*self.call).borrow_mut().end(self.operation, &outcome, reason);
         (outcome, report)
+    }
+
+    #[cold]
+    fn replace_conflict(&mut self, outcome: &mut OutcomeOf<O>) {
+        let unknown = "an attempt may have been applied, and its resend then met a conflict";
+        let own_error = || Err(self.operation.own_error(unknown.into()));
+        *outcome = self.earlier.take().map_or_else(own_error, |earlier| earlier.outcome);
     }
 }

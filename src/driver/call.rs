@@ -20,6 +20,8 @@ pub(crate) struct Call {
     pub safety: Safety,
     pub progress: Progress,
     scope: Option<RetryScope>,
+    /// Whether even a success at the first attempt gets a report, which takes reading the clock.
+    always_reports: bool,
     pub(super) last_failure: Aftermath,
 }
 
@@ -43,12 +45,14 @@ impl Call {
     }
 
     /// A call that must next [`approach`](Self::approach) its origin.
+    #[inline(always)]
     pub(crate) fn for_request(policy: RetryPolicy, safety: Safety) -> Self {
         Self {
             policy,
             safety,
             progress: Progress::new(now()),
             scope: None,
+            always_reports: false,
             last_failure: Aftermath::Nothing,
         }
     }
@@ -57,7 +61,13 @@ impl Call {
         Self { scope, ..self }
     }
 
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn reporting(self, always_reports: bool) -> Self {
+        Self { always_reports, ..self }
+    }
+
     /// Says whether the first attempt begins now, and not when it gets a turn.
+    #[inline(always)]
     pub(crate) fn approach(&mut self, target: Target<'_>) -> bool {
         let limits = self.policy.limits();
         if self.policy.uses_lines() {
@@ -71,6 +81,7 @@ impl Call {
         !limits.pacing.is_on()
     }
 
+    #[inline]
     pub(super) fn cutoff(&self) -> Option<(Instant, TimeoutError)> {
         self.progress.cutoff(self.policy.limits())
     }
@@ -84,6 +95,7 @@ impl Call {
     }
 
     /// `None` if a rule must see the body first.
+    #[inline(always)]
     pub(super) fn judge<O: Operation>(
         &mut self,
         operation: &O,
@@ -98,7 +110,9 @@ impl Call {
         let attempt = attempt.with_body(body);
         let verdict = self.policy.verdict(&attempt)?;
         if verdict == Verdict::Final && attempt.cause().is_success() {
-            self.credit(&attempt);
+            if self.policy.uses_lines() {
+                self.credit(&attempt);
+            }
             return Some(self.progress.after_final(true, false));
         }
         let evidence = operation.evidence(outcome, matches!(verdict, Verdict::Rejected(_)));
@@ -108,6 +122,7 @@ impl Call {
         Some(self.judge_failure(&attempt, verdict, &evidence, scope))
     }
 
+    #[cold]
     fn judge_failure(
         &mut self,
         attempt: &Attempt<'_>,
@@ -167,6 +182,7 @@ impl Call {
     }
 
     /// Only a response shows that the origin is well.
+    #[cold]
     fn credit(&mut self, attempt: &Attempt<'_>) {
         let Some(headers) = attempt.headers().filter(|_| self.policy.uses_lines()) else { return };
         if let Some(origin) = origin(&self.policy, attempt.target, self.scope) {
@@ -185,15 +201,29 @@ impl Call {
         }
     }
 
+    #[inline(always)]
     pub(super) fn end<O: Operation>(
         &mut self,
         operation: &O,
         outcome: &OutcomeOf<O>,
         reason: StopReason,
     ) -> Report {
-        let report = self.progress.end(reason, now());
-        let last = reason.gave_up().then(|| describe(operation, outcome, report.attempts()));
-        if let Some(attempt) = last.flatten() {
+        let is_plain = reason == StopReason::Success && self.progress.attempts() == 1;
+        let report = self.progress.end(reason, (self.always_reports || !is_plain).then(now));
+        if reason.gave_up() {
+            self.announce_give_up(operation, outcome, report);
+        }
+        report
+    }
+
+    #[cold]
+    fn announce_give_up<O: Operation>(
+        &self,
+        operation: &O,
+        outcome: &OutcomeOf<O>,
+        report: Report,
+    ) {
+        if let Some(attempt) = describe(operation, outcome, report.attempts()) {
             if report.binds_outer_loops() {
                 nesting::record_give_up(attempt.target, attempt.cause());
             }
@@ -201,7 +231,6 @@ impl Call {
             super::telemetry::give_up(&attempt, &report);
             self.policy.notify_give_up(&attempt, &report);
         }
-        report
     }
 }
 
@@ -213,6 +242,7 @@ fn origin<'a>(
     Some(policy.budget()?.origin((target?.address, scope)))
 }
 
+#[inline(always)]
 fn describe<'a, O: Operation>(
     operation: &'a O,
     outcome: &'a OutcomeOf<O>,

@@ -8,6 +8,7 @@ use tokio::time::{Sleep, sleep_until};
 
 use crate::engine::TimeoutError;
 
+#[inline]
 pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
@@ -28,6 +29,7 @@ impl Timer {
     }
 
     /// Also fires for a task whose attempt uses up tokio's cooperative budget on every poll.
+    #[inline]
     pub(super) fn poll_limit(
         &mut self,
         limit: Option<(Instant, TimeoutError)>,

@@ -36,6 +36,7 @@ pub(super) enum Room {
     No,
 }
 
+#[cold]
 pub(super) fn hold<O: Operation>(
     operation: &O,
     outcome: OutcomeOf<O>,

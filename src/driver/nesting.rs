@@ -54,6 +54,7 @@ type Lent = Option<Option<Box<Record>>>;
 // It is always taken back, so it needs no destructor, which would slow every use.
 thread_local!(static CURRENT: Cell<ManuallyDrop<Lent>> = const { Cell::new(ManuallyDrop::new(None)) });
 
+#[inline]
 fn lend(record: Lent) -> Lent {
     ManuallyDrop::into_inner(CURRENT.replace(ManuallyDrop::new(record)))
 }
@@ -67,15 +68,17 @@ fn tell_outer(change: impl FnOnce(&mut Option<Box<Record>>)) {
 
 impl Scope {
     /// Polls the attempt. A write is recorded before it ends, since an outer limit may cut it.
-    pub(super) fn enter<T>(
+    #[inline(always)]
+    pub(super) fn enter<'a, T>(
         &mut self,
         safety: Safety,
-        target: Option<Target<'_>>,
+        target: impl FnOnce() -> Option<Target<'a>>,
         poll: impl FnOnce() -> T,
     ) -> T {
         /// Takes the record back even if `poll` panics.
         struct Loan<'a>(&'a mut Option<Box<Record>>, Lent);
         impl Drop for Loan<'_> {
+            #[inline(always)]
             fn drop(&mut self) {
                 *self.0 = lend(self.1.take()).flatten();
             }
@@ -85,13 +88,14 @@ impl Scope {
         let polled = poll();
         drop(loan);
         if is_nested {
-            self.update_outer(safety, target);
+            self.update_outer(safety, target());
         }
         self.has_begun = true;
         polled
     }
 
     /// A request answers for its side requests, and anything else passes their writes on.
+    #[cold]
     fn update_outer(&mut self, safety: Safety, target: Option<Target<'_>>) {
         let is_write = match target {
             Some(_) => !self.has_begun && matches!(safety, Safety::Once | Safety::Keyed),

@@ -46,6 +46,7 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    #[inline]
     pub(crate) fn new(now: Instant) -> Self {
         let (started, attempt_started) = (now, now);
         Self {
@@ -78,6 +79,7 @@ impl Progress {
     }
 
     /// Returns how many attempts came before this one. `now` is `None` if no time has passed.
+    #[inline]
     pub(crate) fn begin_attempt(&mut self, now: Option<Instant>) -> u32 {
         let earlier = self.attempts;
         self.attempts = earlier.saturating_add(1);
@@ -99,18 +101,20 @@ impl Progress {
     }
 
     /// When the whole call is cut off.
+    #[inline]
     pub(crate) fn deadline(&self, limits: &Limits) -> Option<(Instant, TimeoutError)> {
         let limit = limits.deadline?;
         Some((after(self.started, limit), TimeoutError { limit, setting: TimeLimit::Deadline }))
     }
 
     /// When the attempt in flight is cut off, by whichever limit comes first.
+    #[inline]
     pub(crate) fn cutoff(&self, limits: &Limits) -> Option<(Instant, TimeoutError)> {
-        let attempt = limits.attempt_timeout.map(|limit| {
-            let error = TimeoutError { limit, setting: TimeLimit::AttemptTimeout };
-            (after(self.attempt_started, limit), error)
-        });
-        self.deadline(limits).into_iter().chain(attempt).min_by_key(|(at, _)| *at)
+        let Some(limit) = limits.attempt_timeout else { return self.deadline(limits) };
+        let (at, setting) = (after(self.attempt_started, limit), TimeLimit::AttemptTimeout);
+        self.deadline(limits)
+            .filter(|(deadline, _)| *deadline <= at)
+            .or(Some((at, TimeoutError { limit, setting })))
     }
 
     pub(crate) fn backoff_ends(&self) -> Instant {
@@ -128,6 +132,7 @@ impl Progress {
     }
 
     /// Ends the call on an outcome that is not a transient failure.
+    #[inline]
     pub(crate) fn after_final(&mut self, is_success: bool, refused: bool) -> Step {
         self.may_have_been_applied |= !refused;
         Step::Stop(if is_success { StopReason::Success } else { StopReason::Permanent })
@@ -240,12 +245,14 @@ impl Progress {
         }
     }
 
-    /// Also leaves the line, which must not wait for the call's future to be dropped.
-    pub(crate) fn end(&mut self, stop_reason: StopReason, now: Instant) -> Report {
+    /// Also leaves the line, which must not wait for the call's future to be dropped. `now` is
+    /// `None` if nobody will read the report.
+    #[inline]
+    pub(crate) fn end(&mut self, stop_reason: StopReason, now: Option<Instant>) -> Report {
         self.ticket = None;
         Report {
             attempts: self.attempts,
-            elapsed: now.saturating_duration_since(self.started),
+            elapsed: now.map_or(Duration::ZERO, |now| now.saturating_duration_since(self.started)),
             stop_reason,
             may_have_been_applied: self.may_have_been_applied,
         }

@@ -216,7 +216,7 @@ impl World {
         caller.due = caller.progress.backoff_ends();
         caller.phase = Phase::BackingOff { is_certain: step == Step::Retry };
         if let Step::Stop(reason) = step {
-            caller.progress.end(reason, now);
+            caller.progress.end(reason, None);
             (caller.phase, caller.reason) = (Phase::Ended, Some(reason));
         }
     }

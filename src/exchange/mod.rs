@@ -53,6 +53,7 @@ pub(crate) type Exchanging<S, R, C, B, F, T> = Attempts<Exchange<S, R, C, B>, Wa
 
 /// Sets a call up. `request` is sent on `service`, which must be ready, unless the call is paced.
 /// Every other attempt uses a clone of the service, which is made ready each time.
+#[inline(always)]
 pub(crate) fn begin<S, C, B, T>(
     service: &mut S,
     mut call: Call,
@@ -81,15 +82,24 @@ where
 }
 
 /// The outcome for the caller. A response carries the report if the call retried or gave up.
+#[inline(always)]
 pub(crate) fn finish<R: Reply, E>((mut outcome, report): (Result<R, E>, Report)) -> Result<R, E> {
-    if let (true, Ok(response)) = (report.is_eventful(), &mut outcome) {
-        let inner = response.extensions().get().copied();
-        response.extensions_mut().insert(report.or_inner(inner));
+    if report.is_eventful() {
+        attach(report, &mut outcome);
     }
     outcome
 }
 
+#[cold]
+fn attach<R: Reply, E>(report: Report, outcome: &mut Result<R, E>) {
+    if let Ok(response) = outcome {
+        let inner = response.extensions().get().copied();
+        response.extensions_mut().insert(report.or_inner(inner));
+    }
+}
+
 impl Watches {
+    #[inline(always)]
     fn send<S: Service<C::Request>, C: RequestCopy>(
         &mut self,
         service: &mut S,
@@ -115,6 +125,7 @@ where
     type Error = C::Error;
     type Body = B;
 
+    #[inline]
     fn target(&self) -> Option<Target<'_>> {
         Some(self.copy.target())
     }
@@ -139,6 +150,7 @@ where
         self.copy.own_error(error)
     }
 
+    #[inline]
     fn describe<'a>(&self, outcome: &'a Result<S::Response, C::Error>) -> Option<Outcome<'a>> {
         Some(match outcome {
             Ok(response) => response.outcome(),

@@ -29,6 +29,7 @@ macro_rules! future {
         impl<S, $($param),+> Future for $name<S, S::Future, $($param),+> where $($bounds)+ {
             type Output = $output;
 
+            #[inline]
             fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<$output> {
                 self.project().call.poll(cx).map(exchange::finish)
             }

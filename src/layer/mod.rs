@@ -116,6 +116,7 @@ impl<R> RetryLayer<R> {
         RetryLayer { policy, trusts_clone, response_bodies: ReadBodies::new(wrap) }
     }
 
+    #[inline]
     fn call_for<B>(&self, request: &Request<B>) -> Call {
         let extensions = request.extensions();
         let policy = self.policy.overridden_by(extensions.get());
@@ -202,6 +203,7 @@ where
         self.inner.poll_ready(cx).map_err(Into::into)
     }
 
+    #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let call = self.layer.call_for(&request);
         let body = Cloned { body: request.body().clone(), is_trusted: self.layer.trusts_clone };

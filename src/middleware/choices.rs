@@ -42,6 +42,7 @@ pub(super) fn attach<T: Clone + Send + Sync + 'static>(
 }
 
 /// The call for a request on a client that has `policy`.
+#[inline(always)]
 pub(super) fn call_for(policy: &RetryPolicy, request: &mut Request, shared: &Extensions) -> Call {
     let own = shared.get::<HasOwnChoices>().map(|_| {
         with_extensions(request, |own| (own.get::<Idempotent>().is_some(), own.get().cloned()))

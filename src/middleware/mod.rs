@@ -2,23 +2,25 @@
 
 mod choices;
 mod download;
+mod loan;
 mod receipt;
 mod request_ext;
 mod upload;
 
 use std::mem;
 use std::pin::Pin;
+use std::sync::Mutex;
 
 use http::Extensions;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestBuilder};
-use tokio::sync::Mutex;
 
 pub use request_ext::RetryRequestExt;
 
 use crate::body::ReadBodies;
-use crate::exchange::{self, ReqwestCopy, ResendCount};
+use crate::exchange::{self, ReqwestCopy};
 use crate::policy::RetryPolicy;
+use loan::Loan;
 use receipt::Receipt;
 
 type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -61,29 +63,32 @@ impl Middleware for RetryMiddleware {
         'next: 'future,
     {
         Box::pin(async move {
-            let call = choices::call_for(&self.policy, &mut request, extensions);
-            let receipt = Receipt::open(extensions, &request, &call.policy);
-            let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
-
-            // The rest of the chain as a service. Each attempt borrows the extensions in turn.
-            let shared = Mutex::new((extensions, 0));
-            let mut chain = tower::service_fn(|request| async {
-                let (extensions, earlier) = &mut *shared.lock().await;
-                if *earlier > 0 {
-                    extensions.insert(ResendCount(*earlier));
-                }
-                *earlier = earlier.saturating_add(1);
-                next.clone().run(request, extensions).await
-            });
-            let read_bodies = Some(ReadBodies::new(reqwest::Body::wrap));
-            let (outcome, report) =
-                exchange::begin(&mut chain, call, request, copy, read_bodies).await;
-
-            shared.into_inner().0.remove::<ResendCount>();
-            if let Some(receipt) = receipt {
-                receipt.sign(report);
+            let (lender, signer);
+            // What is declared in this block takes no room in the future.
+            let ending = {
+                let call = choices::call_for(&self.policy, &mut request, extensions);
+                signer = Receipt::open(extensions, &request, &call.policy);
+                let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
+                lender = Mutex::new((extensions, 0));
+                // The rest of the chain as a service, whose future is boxed for the same reason.
+                let mut chain = tower::service_fn(|request| {
+                    let (mut loan, next) = (Loan::from(&lender), &next);
+                    Box::pin(async move { next.clone().run(request, loan.extensions()).await })
+                });
+                let read_bodies = Some(ReadBodies::new(reqwest::Body::wrap));
+                exchange::begin(
+                    &mut chain,
+                    call.reporting(signer.is_some()),
+                    request,
+                    copy,
+                    read_bodies,
+                )
             }
-            exchange::finish((outcome, report))
+            .await;
+            if let Some(signer) = signer {
+                signer.sign(ending.1);
+            }
+            exchange::finish(ending)
         })
     }
 }

@@ -37,6 +37,7 @@ impl Receipt {
     }
 
     /// `None` if there is no receipt, or `request` is a side request that shares the extensions.
+    #[inline]
     pub(super) fn open(
         extensions: &Extensions,
         request: &Request,

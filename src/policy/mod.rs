@@ -115,10 +115,12 @@ impl RetryPolicy {
     }
 
     /// False while every origin is healthy and nothing is paced, when a call need take no lock.
+    #[inline]
     pub(crate) fn uses_lines(&self) -> bool {
         self.0.limits.pacing.is_on() || self.budget().is_some_and(|budget| budget.has_lines())
     }
 
+    #[inline]
     pub(crate) fn safety(
         &self,
         target: Target<'_>,
@@ -151,6 +153,7 @@ impl RetryPolicy {
     }
 
     /// `None` if a rule must see the body first.
+    #[inline(always)]
     pub(crate) fn verdict(&self, attempt: &Attempt<'_>) -> Option<Verdict> {
         let decision =
             self.0.settings.rules.iter().map(|rule| rule(attempt)).find(
@@ -171,6 +174,7 @@ impl RetryPolicy {
         })
     }
 
+    #[inline]
     fn is_transient(&self, attempt: &Attempt<'_>) -> bool {
         let settings = &self.0.settings;
         match attempt.cause() {

@@ -8,6 +8,7 @@ use super::{RetryPolicy, Shared};
 impl RetryPolicy {
     /// The policy for a request on this policy's client. A request's own policy still draws on the
     /// client's budget and keeps its pace, or a new policy for each request would escape them.
+    #[inline]
     pub(crate) fn overridden_by(&self, own: Option<&Self>) -> Self {
         match own {
             None => self.clone(),

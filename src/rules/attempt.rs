@@ -46,6 +46,7 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
+    #[inline]
     pub(crate) fn new(number: u32, target: Option<Target<'a>>, outcome: Outcome<'a>) -> Self {
         let cause = match outcome {
             Outcome::Response(status, _) => Cause::Status(status),
@@ -54,6 +55,7 @@ impl<'a> Attempt<'a> {
         Self { number, target, outcome, cause, body: Peek::NotAsked }
     }
 
+    #[inline]
     pub(crate) fn with_body(self, body: Peek<'a>) -> Self {
         Self { body, ..self }
     }

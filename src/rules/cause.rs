@@ -56,6 +56,7 @@ impl Cause {
     }
 
     /// Whether another attempt may go better, by the default rules.
+    #[inline]
     pub fn is_transient(self) -> bool {
         match self {
             Self::Status(status) => match status.as_u16() {
@@ -96,6 +97,7 @@ impl Cause {
         }
     }
 
+    #[inline]
     pub(crate) fn is_success(self) -> bool {
         matches!(self, Self::Status(status) if status.as_u16() < 400)
     }

@@ -24,6 +24,7 @@ pub struct Idempotent;
 pub struct NotIdempotent;
 
 /// What the request itself says. `is_marked` stands for an [`Idempotent`] that is kept elsewhere.
+#[inline]
 pub(crate) fn safety(
     method: &Method,
     headers: &HeaderMap,

@@ -51,7 +51,8 @@ impl Refusal {
                     .then_some(Self::TurnedAway);
             } else if is_below_client {
                 return None;
-            } else if link.is::<tower::load_shed::error::Overloaded>() || is_tonic_connecting(link) {
+            } else if link.is::<tower::load_shed::error::Overloaded>() || is_tonic_connecting(link)
+            {
                 return Some(Self::Unsent);
             }
         }

@@ -227,6 +227,7 @@ pin_project_lite::pin_project! {
 }
 
 impl<F> Watched<F> {
+    #[inline]
     pub(crate) fn new(attempt: F, watch: Option<Watch>) -> Self {
         if let Some(watch) = &watch {
             watch.signs().stepping = 0;
@@ -238,19 +239,32 @@ impl<F> Watched<F> {
 impl<F: Future> Future for Watched<F> {
     type Output = F::Output;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let mut this = self.project();
-        let Some(attempt) = this.attempt.as_mut().as_pin_mut() else { return Poll::Pending };
-        let Some(watch) = this.watch else { return attempt.poll(cx) };
+        let this = self.project();
+        match this.watch {
+            Some(watch) => watch.take_step(this.attempt, cx),
+            None => this.attempt.as_pin_mut().map_or(Poll::Pending, |attempt| attempt.poll(cx)),
+        }
+    }
+}
 
-        let mut signs = watch.signs();
+impl Watch {
+    /// The last step includes dropping the attempt.
+    fn take_step<F: Future>(
+        &self,
+        mut slot: Pin<&mut Option<F>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<F::Output> {
+        let Some(attempt) = slot.as_mut().as_pin_mut() else { return Poll::Pending };
+        let mut signs = self.signs();
         let (step, is_sent) = (signs.step, signs.sent_by().is_some());
         signs.stepping = this_thread();
         signs.woken = Wakes::default();
         signs.collect_wakes();
         drop(signs);
 
-        let relay = Relay { task: cx.waker().clone(), step, watch: watch.clone() };
+        let relay = Relay { task: cx.waker().clone(), step, watch: self.clone() };
         let waker = Waker::from(Arc::new(relay));
         let cx = &mut Context::from_waker(&waker);
         // tokio's cooperative yields look like self-wakes outside a task, and like going on once
@@ -261,10 +275,10 @@ impl<F: Future> Future for Watched<F> {
             attempt.poll(cx)
         };
         if polled.is_ready() {
-            this.attempt.set(None);
+            slot.set(None);
         }
 
-        let mut signs = watch.signs();
+        let mut signs = self.signs();
         signs.stepping = 0;
         if polled.is_pending() {
             signs.step = step.wrapping_add(1);

@@ -156,6 +156,7 @@ fn renew_headers(headers: &mut HeaderMap, first: &HeaderMap, current: &HeaderMap
 
 /// Puts a recorder on the body if it is a stream. A body in memory stays as it is, so that reqwest
 /// can still follow a 307 with it.
+#[inline(always)]
 pub(super) fn record_stream(request: &mut Request, cap: usize) -> Option<Recorder<Body>> {
     let source = request.body_mut().take_if(|body| body.as_bytes().is_none())?;
     let recorder = Recorder::new(source, request.headers(), cap);

@@ -58,6 +58,7 @@ impl<B> BodyCopy for Recorder<B> {
 }
 
 impl<B> HttpCopy<B> {
+    #[inline(always)]
     pub(crate) fn new<T>(request: &Request<T>, body: B) -> Self {
         Self {
             method: request.method().clone(),
@@ -75,6 +76,7 @@ impl<B: BodyCopy> RequestCopy for HttpCopy<B> {
     type Request = Request<B::Body>;
     type Error = BoxError;
 
+    #[inline]
     fn target(&self) -> Target<'_> {
         Target { method: &self.method, address: Address::Uri(&self.uri) }
     }

@@ -41,6 +41,7 @@ enum BodySource {
 }
 
 impl<E> ReqwestCopy<E> {
+    #[inline(always)]
     pub(crate) fn new(
         request: &mut Request,
         factory: Option<&BodyFactory>,
@@ -96,6 +97,7 @@ pub(crate) fn with_extensions<T>(
     result
 }
 
+#[inline]
 fn clone_streamless(request: &Request) -> Request {
     request.try_clone().expect("only a streamed body cannot be cloned")
 }
@@ -104,6 +106,7 @@ impl<E: From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
     type Request = Request;
     type Error = E;
 
+    #[inline]
     fn target(&self) -> Target<'_> {
         Target { method: self.template.method(), address: Address::Url(self.template.url()) }
     }

@@ -34,7 +34,8 @@ fn is_from_a_connector(link: AnyError<'_>) -> bool {
 /// custom connector is a bare I/O error, where any later one would be inside one of hyper's.
 pub(crate) fn is_tonic_connecting(link: AnyError<'_>) -> bool {
     link.source().is_some_and(|source| {
-        is_named(link, "tonic::transport::Error(") && (source.is::<io::Error>() || is_named(source, "ConnectError("))
+        is_named(link, "tonic::transport::Error(")
+            && (source.is::<io::Error>() || is_named(source, "ConnectError("))
     })
 }
 
