@@ -15,6 +15,7 @@ mod pacing;
 mod proof;
 mod proxies;
 mod rate_limits;
+mod recipes;
 mod reconnect;
 mod redirects;
 mod requests;
