@@ -48,6 +48,7 @@
 //! | Choose for one reqwest request, upload a file or resume a download | `RetryRequestExt` |
 //! | Retry a proxy's or a gRPC client's streamed bodies | [`RetryLayer::streaming`] |
 //! | Retry sending, reading and parsing as one | [`RetryPolicy::run`] |
+//! | Retry without async | `BlockingRetryExt` and `RetryPolicy::run_blocking` |
 //! | Keep a long-lived connection up | [`Reconnect`] |
 //! | Learn why a call stopped | [`Report`] |
 //!
@@ -58,6 +59,7 @@
 //! | `reqwest` | yes | `RetryMiddleware`, `RetryRequestExt`, and the layer over `reqwest::Request` |
 //! | `tracing` | yes | an event for each retry and for giving up |
 //! | `serde` | no | `Deserialize` for [`RetryPolicy`] |
+//! | `blocking` | no | `RetryPolicy::run_blocking`, and with `reqwest`, `BlockingRetryExt` |
 //!
 //! No feature turns on a TLS backend.
 
@@ -65,6 +67,8 @@
 #![warn(missing_docs, unnameable_types, unreachable_pub)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(all(feature = "blocking", not(target_os = "unknown")))]
+mod blocking;
 mod body;
 mod driver;
 mod engine;
@@ -76,6 +80,8 @@ mod policy;
 mod rules;
 mod run;
 
+#[cfg(all(feature = "blocking", feature = "reqwest", not(target_os = "unknown")))]
+pub use blocking::BlockingRetryExt;
 pub use body::{ReadAhead, ReadBodies, ReplayBody};
 pub use engine::{Backoff, Jitter, Report, StopReason, TimeoutError};
 pub use exchange::{ResendCount, ServiceError};

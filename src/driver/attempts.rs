@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use super::call::Aftermath;
-use super::clock::{Timer, now};
+use super::clock::Timer;
 use super::held::{Held, Room, hold};
 use super::nesting::Scope;
 use super::operation::OutcomeOf;
@@ -69,12 +69,12 @@ enum Next<T, B> {
     End(T, StopReason),
 }
 
-impl<O, A, T, B, C> Attempts<O, A, T, B, C> {
+impl<O, A, T, B, C: BorrowMut<Call>> Attempts<O, A, T, B, C> {
     /// Begins with an attempt, or with what is left of the call's last wait.
     #[inline(always)]
     pub(crate) fn new(operation: O, call: C, first: Option<A>) -> Self {
         let state = if first.is_some() { State::Sending } else { State::Draining(None) };
-        let (timer, scope) = (Timer::default(), Scope::default());
+        let (timer, scope) = (Timer::on(call.borrow().clock), Scope::default());
         Self { attempt: first, operation, call, state, earlier: None, timer, scope }
     }
 
@@ -175,8 +175,10 @@ where
                 Next::End(Err(error), StopReason::of_unready(body_lost))
             }
             Poll::Ready(Ok(())) => {
-                let resend_count = self.call().progress.begin_attempt(Some(now()));
+                let call: &mut Call = (*self.call).borrow_mut();
+                let resend_count = call.progress.begin_attempt(Some(call.now()));
                 *self.scope = Scope::default();
+                self.operation.cut_off_at(call.cutoff().map(|(at, _)| at));
                 self.attempt.set(Some(self.operation.start(resend_count)));
                 Next::Go(State::Sending)
             }
@@ -208,11 +210,12 @@ where
     /// No step means that a rule must see the body first.
     #[cold]
     fn take(&mut self, step: Option<Step>, outcome: OutcomeOf<O>) -> NextOf<O> {
+        let now = self.call().now();
         match step {
-            None => Next::Go(State::Peeking(hold(self.operation, outcome))),
+            None => Next::Go(State::Peeking(hold(self.operation, outcome, now))),
             Some(Step::Stop(reason)) => Next::End(outcome, reason),
             Some(Step::Retry) => self.commit_to_retry(outcome),
-            Some(Step::Queue) => Next::Go(State::BackingOff(hold(self.operation, outcome))),
+            Some(Step::Queue) => Next::Go(State::BackingOff(hold(self.operation, outcome, now))),
         }
     }
 
@@ -225,7 +228,7 @@ where
         };
         let cutoff = self.call().cutoff().map(|(at, _)| at);
         let until = cutoff.into_iter().fold(held.since + MAX_PEEK_TIME, Instant::min);
-        if body.poll_start(MAX_PEEKED_BYTES, cx).is_pending() && now() < until {
+        if body.poll_start(MAX_PEEKED_BYTES, cx).is_pending() && self.call().now() < until {
             return self.sleep(State::Peeking(held), until, cx);
         }
         let start = body.start(MAX_PEEKED_BYTES);
@@ -234,7 +237,7 @@ where
     }
 
     fn back_off(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
-        let Room::Yes(look_again) = held.poll_room(&mut self.call().progress, cx) else {
+        let Room::Yes(look_again) = held.poll_room(self.call(), cx) else {
             return Next::End(held.outcome, StopReason::Budget);
         };
         let backoff_ends = self.call().progress.backoff_ends();
@@ -248,7 +251,7 @@ where
     }
 
     fn wait_in_line(&mut self, held: HeldOf<O>, cx: &mut Context<'_>) -> NextOf<O> {
-        let Room::Yes(look_again) = held.poll_room(&mut self.call().progress, cx) else {
+        let Room::Yes(look_again) = held.poll_room(self.call(), cx) else {
             return Next::End(held.outcome, StopReason::Budget);
         };
         match self.call().ask_for_turn(cx.waker()) {
@@ -271,7 +274,7 @@ where
         if mem::take(&mut call.last_failure) == Aftermath::MayCauseConflict
             && self.earlier.is_none()
         {
-            let held = hold(self.operation, outcome);
+            let held = hold(self.operation, outcome, call.now());
             if held.is_cheap() {
                 *self.earlier = Some(held);
                 return Next::Go(State::Draining(None));

@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use super::nesting::{self, Scope};
 use super::operation::OutcomeOf;
-use super::{Evidence, Operation, now};
+use super::{Clock, Evidence, Operation};
 use crate::engine::{
     Failure, Origin, Progress, Report, Safety, Step, StopReason, Strain, TimeoutError, Turn, after,
 };
@@ -19,6 +19,7 @@ pub(crate) struct Call {
     pub policy: RetryPolicy,
     pub safety: Safety,
     pub progress: Progress,
+    pub(super) clock: Clock,
     scope: Option<RetryScope>,
     /// Whether even a success at the first attempt gets a report, which takes reading the clock.
     always_reports: bool,
@@ -38,8 +39,8 @@ pub(super) enum Aftermath {
 
 impl Call {
     /// A call that is not one request, and whose first attempt begins now.
-    pub(crate) fn new(policy: RetryPolicy) -> Self {
-        let mut call = Self::for_request(policy, Safety::Harmless);
+    pub(crate) fn new(clock: Clock, policy: RetryPolicy) -> Self {
+        let mut call = Self::on(clock, policy, Safety::Harmless);
         call.progress.begin_attempt(None);
         call
     }
@@ -47,10 +48,16 @@ impl Call {
     /// A call that must next [`approach`](Self::approach) its origin.
     #[inline(always)]
     pub(crate) fn for_request(policy: RetryPolicy, safety: Safety) -> Self {
+        Self::on(Clock::Runtime, policy, safety)
+    }
+
+    #[inline(always)]
+    pub(crate) fn on(clock: Clock, policy: RetryPolicy, safety: Safety) -> Self {
         Self {
+            clock,
             policy,
             safety,
-            progress: Progress::new(now()),
+            progress: Progress::new(clock.now()),
             scope: None,
             always_reports: false,
             last_failure: Aftermath::Nothing,
@@ -82,7 +89,12 @@ impl Call {
     }
 
     #[inline]
-    pub(super) fn cutoff(&self) -> Option<(Instant, TimeoutError)> {
+    pub(super) fn now(&self) -> Instant {
+        self.clock.now()
+    }
+
+    #[inline]
+    pub(crate) fn cutoff(&self) -> Option<(Instant, TimeoutError)> {
         self.progress.cutoff(self.policy.limits())
     }
 
@@ -91,7 +103,7 @@ impl Call {
     }
 
     pub(super) fn ask_for_turn(&mut self, waker: &Waker) -> Turn {
-        self.progress.ask_for_turn(self.policy.limits(), waker, now())
+        self.progress.ask_for_turn(self.policy.limits(), waker, self.now())
     }
 
     /// `None` if a rule must see the body first.
@@ -130,7 +142,7 @@ impl Call {
         evidence: &Evidence,
         scope: &Scope,
     ) -> Step {
-        let (now, status, conditions) = (now(), attempt.status(), evidence.conditions);
+        let (now, status, conditions) = (self.now(), attempt.status(), evidence.conditions);
         let is_write = self.safety != Safety::Harmless;
         let has_key = self.safety == Safety::Keyed || conditions.has_key;
         let is_conflict = is_write
@@ -188,7 +200,7 @@ impl Call {
         if let Some(origin) = origin(&self.policy, attempt.target, self.scope) {
             let is_paced = self.policy.limits().pacing.pace;
             let exhausted = is_paced.then(|| hints::exhausted_for(headers, SystemTime::now));
-            self.progress.credit(origin, exhausted.flatten(), now());
+            self.progress.credit(origin, exhausted.flatten(), self.now());
         }
     }
 
@@ -209,7 +221,7 @@ impl Call {
         reason: StopReason,
     ) -> Report {
         let is_plain = reason == StopReason::Success && self.progress.attempts() == 1;
-        let report = self.progress.end(reason, (self.always_reports || !is_plain).then(now));
+        let report = self.progress.end(reason, (self.always_reports || !is_plain).then(|| self.now()));
         if reason.gave_up() {
             self.announce_give_up(operation, outcome, report);
         }

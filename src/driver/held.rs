@@ -4,9 +4,9 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::operation::OutcomeOf;
-use super::{Operation, now};
+use super::{Call, Operation};
 use crate::body::ReadAhead;
-use crate::engine::{Footprint, Progress};
+use crate::engine::Footprint;
 
 /// The most of one failed response that is read into memory.
 const MAX_BYTES: usize = 1024 * 1024;
@@ -40,26 +40,27 @@ pub(super) enum Room {
 pub(super) fn hold<O: Operation>(
     operation: &O,
     outcome: OutcomeOf<O>,
+    now: Instant,
 ) -> Box<Held<OutcomeOf<O>, O::Body>> {
     let (outcome, body) = match outcome.map(|value| operation.keep(value)) {
         Ok((value, body)) => (Ok(value), body),
         Err(error) => (Err(error), Kept::Unread(Footprint::default())),
     };
-    Box::new(Held { outcome, body, since: now() })
+    Box::new(Held { outcome, body, since: now })
 }
 
 impl<T, B> Held<T, B> {
     /// Reads ahead, and tells the line what the response ties up. A body that can be read is cut
     /// short rather than cost the call its retry.
-    pub(super) fn poll_room(&self, progress: &mut Progress, cx: &mut Context<'_>) -> Room {
+    pub(super) fn poll_room(&self, call: &mut Call, cx: &mut Context<'_>) -> Room {
+        let (now, progress) = (call.now(), &mut call.progress);
         let body = match &self.body {
             Kept::Unread(footprint) if progress.hold(*footprint) => return Room::Yes(None),
             Kept::Unread(_) => return Room::No,
             Kept::Read(body) => body,
         };
         let filled = body.poll_fill(MAX_BYTES, cx);
-        let due =
-            Some(self.since + TIME_TO_ARRIVE).filter(|due| filled.is_pending() && now() < *due);
+        let due = Some(self.since + TIME_TO_ARRIVE).filter(|due| filled.is_pending() && now < *due);
         let footprint = Footprint {
             memory: body.memory().saturating_sub(SMALL_BYTES),
             pins_socket: filled.is_pending() && due.is_none(),

@@ -6,11 +6,13 @@ mod clock;
 mod held;
 mod nesting;
 mod operation;
+#[cfg(feature = "blocking")]
+pub(crate) mod park;
 #[cfg(feature = "tracing")]
 pub(crate) mod telemetry;
 
 pub(crate) use attempts::Attempts;
 pub(crate) use call::Call;
-pub(crate) use clock::now;
+pub(crate) use clock::{Clock, now};
 pub(crate) use held::Kept;
 pub(crate) use operation::{Evidence, Operation, Unready};

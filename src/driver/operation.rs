@@ -1,6 +1,7 @@
 //! What a way in gives the loop.
 
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use tower::BoxError;
 
@@ -27,6 +28,9 @@ pub(crate) trait Operation {
     fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Unready<Self::Error>>> {
         Poll::Ready(Ok(()))
     }
+
+    /// Says when the next attempt's time is up, for one that blocks and so cannot be dropped then.
+    fn cut_off_at(&mut self, _when: Option<Instant>) {}
 
     fn start(&mut self, resend_count: u32) -> Self::Attempt;
 

@@ -1,9 +1,9 @@
 //! One HTTP request to one service, as an operation for the loop. The layer and the middleware
 //! share it, and differ only in their request and response types.
 
-mod redirect;
-mod request;
-mod response;
+pub(crate) mod redirect;
+pub(crate) mod request;
+pub(crate) mod response;
 mod service_error;
 
 use std::mem;

@@ -3,13 +3,13 @@
 mod as_error;
 mod error;
 mod reconnect;
-mod task;
+pub(crate) mod task;
 
 pub use as_error::{AsError, kind};
 pub use error::RunError;
 pub use reconnect::Reconnect;
 
-use crate::driver::Call;
+use crate::driver::{Call, Clock};
 use crate::policy::RetryPolicy;
 use task::Beginning;
 
@@ -50,7 +50,7 @@ impl RetryPolicy {
     {
         let policy = self.clone();
         async move {
-            let mut call = Call::new(policy);
+            let mut call = Call::new(Clock::Runtime, policy);
             task::retry(operation, E::view, &mut call, Beginning::Attempt).await
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::task::{self, Beginning, Fault};
 use super::{AsError, RunError};
-use crate::driver::{Call, now};
+use crate::driver::{Call, Clock, now};
 use crate::policy::RetryPolicy;
 
 /// Paces a connection of any protocol that must be made again whenever it drops.
@@ -120,7 +120,10 @@ impl Reconnect {
             (Some(_), outage) => *outage = None,
             (None, _) => {}
         }
-        (self.outage.get_or_insert_with(|| Call::new(self.policy.clone())), was_unstable)
+        (
+            self.outage.get_or_insert_with(|| Call::new(Clock::Runtime, self.policy.clone())),
+            was_unstable,
+        )
     }
 }
 

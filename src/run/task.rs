@@ -10,7 +10,7 @@ use crate::body::ReadAhead;
 use crate::driver::{Attempts, Call, Operation};
 use crate::rules::{Cause, Outcome, Target};
 
-pub(super) enum Fault<E> {
+pub(crate) enum Fault<E> {
     Theirs(E),
     /// A timeout, or a connection that did not last.
     Ours(BoxError),
@@ -23,13 +23,13 @@ impl<E> From<E> for Fault<E> {
 }
 
 /// Where the loop picks the call up.
-pub(super) enum Beginning<E> {
+pub(crate) enum Beginning<E> {
     Attempt,
     RestOfWait,
     Failure(Fault<E>),
 }
 
-pub(super) async fn retry<F, Fut, T, E>(
+pub(crate) async fn retry<F, Fut, T, E>(
     mut make: F,
     view: Viewer<E>,
     call: &mut Call,

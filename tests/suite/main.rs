@@ -1,5 +1,7 @@
 //! Behaviour through the public API. Most scenarios are written once and run through every way in.
 
+#[cfg(feature = "blocking")]
+mod blocking;
 mod budget;
 mod chaos;
 mod classification;

@@ -6,7 +6,7 @@ mod factory;
 mod headers;
 mod http;
 #[cfg(feature = "reqwest")]
-mod reqwest;
+pub(crate) mod reqwest;
 
 use std::task::{Context, Poll};
 
@@ -59,4 +59,13 @@ pub(crate) trait RequestCopy {
     fn shun_connection(&mut self, local_port: Option<u16>);
 
     fn rebuild(&mut self, resend_count: u32) -> Self::Request;
+}
+
+/// One of this crate's errors, in the form in which reqwest recognises a timeout.
+#[cfg(feature = "reqwest")]
+pub(crate) fn io_error(error: BoxError) -> std::io::Error {
+    use std::io::{Error, ErrorKind};
+
+    let is_timeout = error.is::<crate::engine::TimeoutError>();
+    Error::new(if is_timeout { ErrorKind::TimedOut } else { ErrorKind::Other }, error)
 }

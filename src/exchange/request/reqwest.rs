@@ -16,9 +16,8 @@ use tower::BoxError;
 
 use super::factory::{FreshBodies, record_stream};
 use super::headers::FlatHeaders;
-use super::{BodyFactory, RequestCopy, Watch};
+use super::{BodyFactory, RequestCopy, Watch, io_error};
 use crate::body::Recorder;
-use crate::engine::TimeoutError;
 use crate::exchange::redirect::Witness;
 use crate::policy::RetryPolicy;
 use crate::rules::{Address, Conditions, Target};
@@ -65,14 +64,14 @@ impl<E> ReqwestCopy<E> {
         }
         Self { template, headers, body, shunned: None, error: PhantomData }
     }
+}
 
-    /// reqwest's error has no constructor, but a body that fails yields one.
-    fn error(&self, source: io::Error) -> reqwest::Error {
-        let mut body = Body::wrap(FailingBody(Some(source)));
-        match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Some(Err(error))) => error.with_url(self.template.url().clone()),
-            _ => unreachable!("the body fails at its first poll"),
-        }
+/// reqwest's error has no constructor, but a body that fails yields one.
+pub(crate) fn reqwest_error(source: io::Error, url: &Url) -> reqwest::Error {
+    let mut body = Body::wrap(FailingBody(Some(source)));
+    match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(Some(Err(error))) => error.with_url(url.clone()),
+        _ => unreachable!("the body fails at its first poll"),
     }
 }
 
@@ -116,9 +115,7 @@ impl<E: From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
     }
 
     fn own_error(&self, error: BoxError) -> E {
-        let is_timeout = error.is::<TimeoutError>();
-        let kind = if is_timeout { io::ErrorKind::TimedOut } else { io::ErrorKind::Other };
-        self.error(io::Error::new(kind, error)).into()
+        reqwest_error(io_error(error), self.template.url()).into()
     }
 
     /// It adds no header, so what is sent is unchanged.
@@ -166,7 +163,7 @@ impl<E: From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
 
     fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         let BodySource::Fresh(bodies) = &mut self.body else { return Poll::Ready(Ok(())) };
-        bodies.poll_next(cx).map_err(|error| self.error(error).into())
+        bodies.poll_next(cx).map_err(|error| reqwest_error(error, self.template.url()).into())
     }
 
     /// Dropping a response unread closes its connection only if the body is still coming.

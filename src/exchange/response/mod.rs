@@ -40,7 +40,7 @@ pub(crate) trait Reply: Sized {
 }
 
 /// Reading ahead frees the connection, and keeps reqwest's own timeout from spoiling the body.
-pub(super) fn keep<R: Reply>(
+pub(crate) fn keep<R: Reply>(
     mut response: R,
     read: Option<ReadBodies<R::Body>>,
 ) -> (R, Kept<R::Body>) {

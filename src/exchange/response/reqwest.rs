@@ -9,8 +9,8 @@ use crate::rules::{Outcome, Target};
 
 /// Everything in a response but its body.
 pub(crate) struct Head {
-    parts: Parts,
-    url: Url,
+    pub parts: Parts,
+    pub url: Url,
 }
 
 impl Head {
@@ -20,7 +20,7 @@ impl Head {
         (Self { parts, url }, body)
     }
 
-    pub(crate) fn join(mut self, body: Body) -> Response {
+    pub(crate) fn join<R: From<http::Response<Body>>>(mut self, body: Body) -> R {
         // The URL travels in a private extension, which only a response builder can make.
         if let Some(url) = http::Response::builder().url(self.url).extensions_mut() {
             self.parts.extensions.extend(std::mem::take(url));

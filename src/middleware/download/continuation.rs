@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tower::BoxError;
 
 use super::fetch::{Download, Resumed, Setback};
-use crate::driver::{Attempts, Call, Operation};
+use crate::driver::{Attempts, Call, Clock, Operation};
 use crate::exchange::ResendCount;
 use crate::middleware::BoxFuture;
 use crate::policy::RetryPolicy;
@@ -21,7 +21,7 @@ impl Download {
         cut: BoxError,
     ) -> Result<Resumed, BoxError> {
         let (resuming, requesting) = self.policy.for_resuming();
-        let call = Call::new(resuming).in_scope(self.extensions.get().copied());
+        let call = Call::new(Clock::Runtime, resuming).in_scope(self.extensions.get().copied());
         let continuation = Continuation { download: self, owed, requesting };
         let (outcome, _) = Attempts::after(Err(Setback::Error(cut)), continuation, call).await;
         outcome.map_err(Setback::into_error)
