@@ -2,7 +2,8 @@
 //!
 //! Add `RetryMiddleware` to a reqwest-middleware client, or [`RetryLayer`] to a tower service.
 //! Transient failures, such as a 503 or a reset connection, are retried. Permanent ones, such as a
-//! 400 or a bad certificate, pass straight through. It runs on tokio, with the timer enabled.
+//! 400 or a bad certificate, pass straight through. It runs on tokio, with the timer enabled, or
+//! on wasm32-unknown-unknown with JavaScript's timers.
 //!
 //! ```no_run
 //! use http_backoff::{RetryMiddleware, RetryPolicy, RetryRequestExt};
@@ -65,6 +66,8 @@
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, unnameable_types, unreachable_pub)]
+// What only serves files, streams or redirect proofs is unused on wasm. Other builds check for it.
+#![cfg_attr(target_os = "unknown", allow(dead_code))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(all(feature = "blocking", not(target_os = "unknown")))]
@@ -76,6 +79,7 @@ mod exchange;
 mod layer;
 #[cfg(feature = "reqwest")]
 mod middleware;
+mod platform;
 mod policy;
 mod rules;
 mod run;
@@ -107,5 +111,6 @@ pub use run::{AsError, Reconnect, RunError, kind};
 #[doc = include_str!("../docs/layering.md")]
 #[doc = include_str!("../docs/telemetry.md")]
 #[doc = include_str!("../docs/testing.md")]
+#[cfg_attr(feature = "blocking", doc = include_str!("../docs/platforms.md"))]
 #[doc = include_str!("../docs/from-reqwest-retry.md")]
 mod manual {}

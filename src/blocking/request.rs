@@ -8,7 +8,6 @@ use reqwest::blocking::{self, Client, Request, RequestBuilder, Response};
 use reqwest::{Body, Error, Result};
 use tower::BoxError;
 
-use crate::body::ReadBodies;
 use crate::driver::park::block_on;
 use crate::driver::{Attempts, Call, Clock, Evidence, Kept, Operation};
 use crate::engine::Safety;
@@ -137,6 +136,6 @@ impl Operation for Sending {
     }
 
     fn keep(&self, response: Response) -> (Response, Kept<Body>) {
-        exchange::response::keep(response, Some(ReadBodies::new(Body::wrap)))
+        exchange::response::keep(response, exchange::read_reqwest_bodies())
     }
 }

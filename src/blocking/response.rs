@@ -12,8 +12,9 @@ use reqwest::Body;
 use reqwest::blocking::Response;
 use tokio::sync::mpsc;
 
+use crate::exchange::Reply;
 use crate::exchange::redirect::Source;
-use crate::exchange::{Head, Reply};
+use crate::exchange::response::reqwest::Head;
 use crate::rules::{Outcome, Target};
 
 const CHUNK_BYTES: usize = 16 * 1024;
@@ -29,12 +30,12 @@ impl Reply for Response {
         Source::Other
     }
 
-    fn extensions(&self) -> &Extensions {
-        self.extensions()
+    fn extensions(&self) -> Option<&Extensions> {
+        Some(self.extensions())
     }
 
-    fn extensions_mut(&mut self) -> &mut Extensions {
-        self.extensions_mut()
+    fn extensions_mut(&mut self) -> Option<&mut Extensions> {
+        Some(self.extensions_mut())
     }
 
     fn headers_mut(&mut self) -> &mut HeaderMap {

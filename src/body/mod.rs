@@ -1,6 +1,6 @@
 //! Bodies that outlive an attempt: uploads that are replayed, and responses that are read ahead.
 
-#[cfg(feature = "reqwest")]
+#[cfg(all(feature = "reqwest", not(target_os = "unknown")))]
 mod provenance;
 mod read_ahead;
 mod record;
@@ -9,6 +9,6 @@ mod replay;
 pub use read_ahead::{ReadAhead, ReadBodies};
 pub use replay::ReplayBody;
 
-#[cfg(feature = "reqwest")]
+#[cfg(all(feature = "reqwest", not(target_os = "unknown")))]
 pub(crate) use provenance::Provenance;
 pub(crate) use replay::Recorder;

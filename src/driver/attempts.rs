@@ -4,7 +4,7 @@ use std::borrow::BorrowMut;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::call::Aftermath;
 use super::clock::Timer;
@@ -14,6 +14,7 @@ use super::operation::OutcomeOf;
 use super::{Call, Kept, Operation, Unready};
 use crate::body::ReadAhead;
 use crate::engine::{Report, Step, StopReason, Turn};
+use crate::platform::Instant;
 use crate::rules::Peek;
 
 /// Past this, a new connection is cheaper than the rest of a failed response.

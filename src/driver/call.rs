@@ -2,7 +2,7 @@
 //! logs what was decided.
 
 use std::task::Waker;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use http::StatusCode;
 
@@ -12,6 +12,7 @@ use super::{Clock, Evidence, Operation};
 use crate::engine::{
     Failure, Origin, Progress, Report, Safety, Step, StopReason, Strain, TimeoutError, Turn, after,
 };
+use crate::platform::{Instant, calendar_time};
 use crate::policy::{RetryPolicy, Verdict};
 use crate::rules::{Attempt, Peek, RetryScope, Target, hints};
 
@@ -153,7 +154,7 @@ impl Call {
         let is_too_early = conditions.is_early_data && status == Some(StatusCode::TOO_EARLY);
         let is_final = verdict == Verdict::Final && !is_conflict || is_too_early;
 
-        let own_hint = (!is_final || nesting::is_nested()).then(|| attempt.hint(SystemTime::now));
+        let own_hint = (!is_final || nesting::is_nested()).then(|| attempt.hint(calendar_time));
         let hint = verdict.wait().max(own_hint.flatten());
         hint.into_iter().for_each(|hint| nesting::record_hint(after(now, hint)));
         if is_final {
@@ -199,7 +200,7 @@ impl Call {
         let Some(headers) = attempt.headers().filter(|_| self.policy.uses_lines()) else { return };
         if let Some(origin) = origin(&self.policy, attempt.target, self.scope) {
             let is_paced = self.policy.limits().pacing.pace;
-            let exhausted = is_paced.then(|| hints::exhausted_for(headers, SystemTime::now));
+            let exhausted = is_paced.then(|| hints::exhausted_for(headers, calendar_time));
             self.progress.credit(origin, exhausted.flatten(), self.now());
         }
     }

@@ -1,12 +1,13 @@
 //! An outcome that a call keeps through a wait, since it may yet have to return it.
 
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::operation::OutcomeOf;
 use super::{Call, Operation};
 use crate::body::ReadAhead;
 use crate::engine::Footprint;
+use crate::platform::Instant;
 
 /// The most of one failed response that is read into memory.
 const MAX_BYTES: usize = 1024 * 1024;

@@ -13,6 +13,6 @@ pub(crate) mod telemetry;
 
 pub(crate) use attempts::Attempts;
 pub(crate) use call::Call;
-pub(crate) use clock::{Clock, now};
+pub(crate) use clock::Clock;
 pub(crate) use held::Kept;
 pub(crate) use operation::{Evidence, Operation, Unready};

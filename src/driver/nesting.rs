@@ -9,9 +9,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::{self, ManuallyDrop};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use crate::engine::Safety;
+use crate::platform::Instant;
 use crate::rules::{Cause, Target};
 
 /// Past this many, an attempt's writes are no longer told apart.

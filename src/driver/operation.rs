@@ -1,13 +1,13 @@
 //! What a way in gives the loop.
 
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use tower::BoxError;
 
 use super::Kept;
 use crate::body::ReadAhead;
 use crate::engine::{Footprint, Report};
+use crate::platform::Instant;
 use crate::rules::{Conditions, Outcome, Target};
 
 pub(super) type OutcomeOf<O> = Result<<O as Operation>::Value, <O as Operation>::Error>;

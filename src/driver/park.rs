@@ -5,7 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
-use std::time::Instant;
+
+use crate::platform::Instant;
 
 // When the loop that was just polled wants its next poll. It has one timer, so one time is enough.
 thread_local!(static ALARM: Cell<Option<Instant>> = const { Cell::new(None) });

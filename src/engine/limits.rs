@@ -2,9 +2,10 @@
 
 use std::error::Error;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Schedule;
+use crate::platform::Instant;
 
 /// Stands in for longer spans, which could overflow an `Instant` or a timer.
 const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);

@@ -6,12 +6,13 @@
 //! and at last [`Progress::end`].
 
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::budget::{Needs, News, Standing, Ticket};
 use super::limits::{TimeLimit, after};
 use super::waits::Waits;
 use super::{Failure, Footprint, Limits, Origin, Report, StopReason, Strain, TimeoutError};
+use crate::platform::Instant;
 
 /// A gateway that reports a timeout this soon has not waited on an overloaded server.
 const QUICK_FAILURE: Duration = Duration::from_millis(50);

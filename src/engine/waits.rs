@@ -1,9 +1,10 @@
 //! The waits of a call that has failed, or that is held before its first attempt.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::limits::after;
 use super::{Failure, Limits, StopReason, Strain};
+use crate::platform::Instant;
 
 /// Timers round up to this, which must not carry a wait into the deadline.
 const TIMER_TICK: Duration = Duration::from_millis(1);

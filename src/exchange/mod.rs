@@ -10,22 +10,22 @@ use std::mem;
 use std::task::{Context, Poll, ready};
 
 use http::Method;
-use hyper_util::client::legacy::connect::HttpInfo;
 use tower::{BoxError, Service};
 
 pub use request::ResendCount;
 pub use service_error::ServiceError;
 
 #[cfg(feature = "reqwest")]
-pub(crate) use request::{BodyFactory, ReqwestCopy, with_extensions};
+pub(crate) use request::{OwnError, ReqwestCopy};
 pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
-#[cfg(feature = "reqwest")]
-pub(crate) use response::Head;
 pub(crate) use response::Reply;
+#[cfg(feature = "reqwest")]
+pub(crate) use response::reqwest::{ReqwestBody, read_reqwest_bodies};
 
 use crate::body::{ReadAhead, ReadBodies};
 use crate::driver::{Attempts, Call, Evidence, Kept, Operation, Unready};
 use crate::engine::{Report, Safety};
+use crate::platform::local_port;
 use crate::rules::{Outcome, Refusal, Target};
 use redirect::{Claim, Watch, Watched};
 
@@ -92,9 +92,9 @@ pub(crate) fn finish<R: Reply, E>((mut outcome, report): (Result<R, E>, Report))
 
 #[cold]
 fn attach<R: Reply, E>(report: Report, outcome: &mut Result<R, E>) {
-    if let Ok(response) = outcome {
-        let inner = response.extensions().get().copied();
-        response.extensions_mut().insert(report.or_inner(inner));
+    if let Ok(Some(extensions)) = outcome.as_mut().map(R::extensions_mut) {
+        let inner = extensions.get().copied();
+        extensions.insert(report.or_inner(inner));
     }
 }
 
@@ -181,7 +181,7 @@ where
             refused: refusal.is_some(),
             body_lost: refusal != Some(Refusal::Unsent) && !self.copy.is_replayable(),
             conditions: self.copy.conditions(),
-            inner_report: outcome.as_ref().ok().and_then(|it| it.extensions().get().copied()),
+            inner_report: outcome.as_ref().ok().and_then(|it| it.extensions()?.get().copied()),
         }
     }
 
@@ -199,8 +199,8 @@ where
         reuse_connection: bool,
     ) -> Option<ReadAhead<B>> {
         if !reuse_connection {
-            let connection = outcome.as_ref().ok().and_then(|it| it.extensions().get::<HttpInfo>());
-            self.copy.shun_connection(connection.map(|it| it.local_addr().port()));
+            let port = outcome.as_ref().ok().and_then(|it| local_port(it.extensions()?));
+            self.copy.shun_connection(port);
             return None;
         }
         ReadAhead::draining(outcome.ok()?.into_body())

@@ -11,7 +11,7 @@ use tower::{BoxError, Service};
 use crate::body::{Recorder, ReplayBody};
 use crate::exchange::{self, Cloned, Exchanging, HttpCopy};
 #[cfg(feature = "reqwest")]
-use crate::exchange::{ReqwestCopy, ServiceError};
+use crate::exchange::{OwnError, ReqwestBody, ReqwestCopy, ServiceError};
 
 macro_rules! future {
     ($(#[$doc:meta])* $name:ident<$($param:ident),+> { $request:ty, $copy:ty, $body:ty } -> $output:ty where $($bounds:tt)+) => {
@@ -63,8 +63,8 @@ future! {
 #[cfg(feature = "reqwest")]
 future! {
     /// A call through [`Retry`](crate::Retry) with a `reqwest::Request`, whose error is `E`.
-    ReqwestRetryFuture<E> { reqwest::Request, ReqwestCopy<E>, reqwest::Body } -> Result<reqwest::Response, E>
+    ReqwestRetryFuture<E> { reqwest::Request, ReqwestCopy<E>, ReqwestBody } -> Result<reqwest::Response, E>
     where
         S: Service<reqwest::Request, Response = reqwest::Response, Error = E>,
-        E: ServiceError + From<reqwest::Error>,
+        E: ServiceError + From<OwnError>,
 }

@@ -16,7 +16,7 @@ use crate::body::{ReadAhead, ReadBodies};
 use crate::driver::Call;
 use crate::exchange::{self, Cloned, HttpCopy};
 #[cfg(feature = "reqwest")]
-use crate::exchange::{ReqwestCopy, ServiceError};
+use crate::exchange::{OwnError, ReqwestCopy, ServiceError};
 use crate::policy::RetryPolicy;
 use crate::rules::{Address, Target};
 
@@ -27,7 +27,7 @@ use crate::rules::{Address, Target};
 /// | Request | Body | Error of the layer |
 /// |---|---|---|
 /// | `http::Request<B>` | plain bytes that are `Clone`, such as `Full<Bytes>`; for others see [`streaming`](Self::streaming) | `BoxError`, which downcasts to the inner error or to [`TimeoutError`](crate::TimeoutError) |
-/// | `reqwest::Request` | any | the inner one: `reqwest::Error`, `reqwest_middleware::Error` or `BoxError` |
+/// | `reqwest::Request` | any | the inner one: `reqwest::Error` (not on wasm), `reqwest_middleware::Error` or `BoxError` |
 ///
 /// An `http::Request` makes its own choices by extensions: [`Idempotent`](crate::Idempotent),
 /// [`NotIdempotent`](crate::NotIdempotent), [`RetryScope`](crate::RetryScope), and a [`RetryPolicy`]
@@ -217,7 +217,7 @@ where
 impl<S> Service<reqwest::Request> for Retry<S>
 where
     S: Service<reqwest::Request, Response = reqwest::Response> + Clone,
-    S::Error: ServiceError + From<reqwest::Error>,
+    S::Error: ServiceError + From<OwnError>,
 {
     type Response = reqwest::Response;
     type Error = S::Error;
@@ -234,7 +234,7 @@ where
         let safety = policy.safety(target, request.headers(), &extensions, false);
         let call = Call::for_request(policy.clone(), safety);
         let copy = ReqwestCopy::new(&mut request, None, policy);
-        let read_bodies = Some(ReadBodies::new(reqwest::Body::wrap));
+        let read_bodies = exchange::read_reqwest_bodies();
         Self::Future { call: exchange::begin(&mut self.inner, call, request, copy, read_bodies) }
     }
 }

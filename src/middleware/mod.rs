@@ -1,14 +1,15 @@
 //! The way in for reqwest-middleware clients.
 
 mod choices;
+#[cfg(not(target_os = "unknown"))]
 mod download;
 mod loan;
 mod receipt;
 mod request_ext;
+#[cfg(not(target_os = "unknown"))]
 mod upload;
 
 use std::mem;
-use std::pin::Pin;
 use std::sync::Mutex;
 
 use http::Extensions;
@@ -17,13 +18,11 @@ use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestB
 
 pub use request_ext::RetryRequestExt;
 
-use crate::body::ReadBodies;
 use crate::exchange::{self, ReqwestCopy};
+use crate::platform::BoxFuture;
 use crate::policy::RetryPolicy;
 use loan::Loan;
 use receipt::Receipt;
-
-type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A reqwest-middleware [`Middleware`] that retries transient failures.
 ///
@@ -75,7 +74,7 @@ impl Middleware for RetryMiddleware {
                     let (mut loan, next) = (Loan::from(&lender), &next);
                     Box::pin(async move { next.clone().run(request, loan.extensions()).await })
                 });
-                let read_bodies = Some(ReadBodies::new(reqwest::Body::wrap));
+                let read_bodies = exchange::read_reqwest_bodies();
                 exchange::begin(
                     &mut chain,
                     call.reporting(signer.is_some()),

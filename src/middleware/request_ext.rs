@@ -1,16 +1,18 @@
 //! Choices for single requests.
 
 use std::hash::Hash;
-use std::io;
-use std::path::Path;
+#[cfg(not(target_os = "unknown"))]
+use std::{io, path::Path};
 
 use reqwest::Response;
 use reqwest_middleware::{RequestBuilder, Result};
 
 use super::choices::{self, NoRetry};
-use super::{Receipt, download, take_apart, upload};
-use crate::driver::now;
+use super::{Receipt, take_apart};
+#[cfg(not(target_os = "unknown"))]
+use super::{download, upload};
 use crate::engine::{Report, StopReason};
+use crate::platform::now;
 use crate::policy::RetryPolicy;
 use crate::rules::{Idempotent, NotIdempotent, RetryScope};
 
@@ -68,6 +70,7 @@ pub trait RetryRequestExt: Sized {
     ///
     /// If the first body cannot be made, or the request is invalid. A later failure of the factory
     /// ends the call with a body error.
+    #[cfg(not(target_os = "unknown"))]
     fn body_from<F, Fut>(self, factory: F) -> impl Future<Output = io::Result<Self>> + Send
     where
         F: Fn(reqwest::RequestBuilder) -> Fut + Send + Sync + 'static,
@@ -79,16 +82,23 @@ pub trait RetryRequestExt: Sized {
     /// # Errors
     ///
     /// If the file cannot be opened or is not a regular file, or the request is invalid.
+    #[cfg(not(target_os = "unknown"))]
     fn file(self, path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> + Send;
 
     /// Sends the request, and says how the call went even if it ended in an error.
+    #[cfg(not(target_os = "unknown"))]
     fn send_with_report(self) -> impl Future<Output = (Result<Response>, Report)> + Send;
+
+    /// Sends the request, and says how the call went. A response cannot carry a report on wasm.
+    #[cfg(target_os = "unknown")]
+    fn send_with_report(self) -> impl Future<Output = (Result<Response>, Report)>;
 
     /// Sends the request, and returns a response whose body continues after a transient failure.
     ///
     /// That takes a GET whose response has a strong validator; any other response is returned as it
     /// is. The GET asks for no compression, unless it has an `Accept-Encoding` of its own. The body
     /// yields the bytes of one version, or an error. Each new byte resets the count of retries.
+    #[cfg(not(target_os = "unknown"))]
     fn send_resumable(self) -> impl Future<Output = Result<Response>> + Send;
 }
 
@@ -116,6 +126,7 @@ impl RetryRequestExt for RequestBuilder {
         choices::attach(self, policy)
     }
 
+    #[cfg(not(target_os = "unknown"))]
     fn body_from<F, Fut>(self, factory: F) -> impl Future<Output = io::Result<Self>> + Send
     where
         F: Fn(reqwest::RequestBuilder) -> Fut + Send + Sync + 'static,
@@ -124,6 +135,7 @@ impl RetryRequestExt for RequestBuilder {
         upload::with_factory(self, factory)
     }
 
+    #[cfg(not(target_os = "unknown"))]
     fn file(self, path: impl AsRef<Path>) -> impl Future<Output = io::Result<Self>> + Send {
         let path = path.as_ref().to_owned();
         let first = std::sync::Arc::default();
@@ -151,6 +163,7 @@ impl RetryRequestExt for RequestBuilder {
         (result, report.unwrap_or_else(|| unseen(1, StopReason::NoMiddleware)))
     }
 
+    #[cfg(not(target_os = "unknown"))]
     async fn send_resumable(self) -> Result<Response> {
         download::send(self).await
     }

@@ -12,7 +12,7 @@ use tokio::fs::File;
 use tokio_util::io::ReaderStream;
 
 use super::{BoxFuture, take_apart};
-use crate::exchange::BodyFactory;
+use crate::exchange::request::reqwest::BodyFactory;
 
 /// Each read is a trip to tokio's blocking pool, so the default of 4 KiB is slow.
 const READ_BYTES: usize = 256 * 1024;

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::future::ready;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::task::{self, Beginning, Fault};
 use super::{AsError, RunError};
-use crate::driver::{Call, Clock, now};
+use crate::driver::{Call, Clock};
+use crate::platform::{Instant, now};
 use crate::policy::RetryPolicy;
 
 /// Paces a connection of any protocol that must be made again whenever it drops.

@@ -1,6 +1,8 @@
 //! One origin's tokens: retries spend them, and answers earn them back.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::platform::Instant;
 
 /// Enough for a server that fails two requests in three to pay for every retry.
 const EARNED_BY_ANSWER: u64 = 2;

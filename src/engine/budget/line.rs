@@ -4,13 +4,14 @@
 //! the answers that pay for them.
 
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::BudgetLimits;
 use super::bucket::{Bucket, Strain};
 use super::holdings::{Footprint, Holdings};
 use super::pacer::Pacer;
 use super::queue::{Lane, Needs, Place, Queue, Release};
+use crate::platform::Instant;
 
 /// Without it, a backlog goes out at many times the rate that the server usually sees.
 pub(super) const MAX_RETRIES_IN_FLIGHT: u32 = 256;

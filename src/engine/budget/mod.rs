@@ -11,7 +11,7 @@ mod table;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use bucket::Strain;
 pub(crate) use holdings::Footprint;
@@ -20,6 +20,8 @@ pub(super) use queue::Needs;
 
 use line::{Line, Member};
 use table::Table;
+
+use crate::platform::Instant;
 
 /// What each origin is allowed.
 #[derive(Clone, Copy, Debug)]

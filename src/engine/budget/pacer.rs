@@ -4,7 +4,9 @@
 //! cut, so all the requests that were in flight together cause one. Each cut measures the rate: the
 //! sends that were admitted, over the time that the pace imposed on them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::platform::Instant;
 
 /// Until a rate is known, the pace is `START_GAIN * (sends + START_SENDS)` a second. Sends drive
 /// it, and not answers, so that slow answers do not slow it.

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::line::Line;
+use crate::platform::Instant;
 
 /// Shards let a healthy origin skip the lock even while some other origin is failing.
 const SHARDS: u64 = 64;

@@ -16,12 +16,13 @@
 
 mod signs;
 
-#[cfg(feature = "reqwest")]
+#[cfg(all(feature = "reqwest", not(target_os = "unknown")))]
 pub(crate) use signs::Witness;
 pub(crate) use signs::{Watch, Watched};
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+use crate::platform::USES_FETCH;
 use crate::rules::Refusal;
 use signs::{Moment, Signs};
 
@@ -48,6 +49,9 @@ pub(crate) enum Source {
 
 impl Watch {
     pub(super) fn vouches_for(&self, claim: &Claim) -> bool {
+        if USES_FETCH {
+            return false;
+        }
         let signs = *self.signs();
         #[cfg(feature = "reqwest")]
         if matches!(claim.source, Source::Reqwest { same_url: false, .. }) {

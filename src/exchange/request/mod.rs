@@ -1,11 +1,12 @@
 //! Copies of a request, from which its retries are rebuilt. The first attempt sends the original.
 
 mod cloned;
-#[cfg(feature = "reqwest")]
+#[cfg(all(feature = "reqwest", not(target_os = "unknown")))]
 mod factory;
 mod headers;
 mod http;
 #[cfg(feature = "reqwest")]
+#[cfg_attr(target_os = "unknown", path = "reqwest_wasm.rs")]
 pub(crate) mod reqwest;
 
 use std::task::{Context, Poll};
@@ -13,11 +14,9 @@ use std::task::{Context, Poll};
 use tower::BoxError;
 
 pub(crate) use self::cloned::Cloned;
-#[cfg(feature = "reqwest")]
-pub(crate) use self::factory::BodyFactory;
 pub(crate) use self::http::HttpCopy;
 #[cfg(feature = "reqwest")]
-pub(crate) use self::reqwest::{ReqwestCopy, with_extensions};
+pub(crate) use self::reqwest::{OwnError, ReqwestCopy};
 
 use super::redirect::Watch;
 use crate::rules::{Conditions, Target};

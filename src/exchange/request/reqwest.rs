@@ -16,11 +16,16 @@ use tower::BoxError;
 
 use super::factory::{FreshBodies, record_stream};
 use super::headers::FlatHeaders;
-use super::{BodyFactory, RequestCopy, Watch, io_error};
+use super::{RequestCopy, Watch, io_error};
 use crate::body::Recorder;
 use crate::exchange::redirect::Witness;
 use crate::policy::RetryPolicy;
 use crate::rules::{Address, Conditions, Target};
+
+pub(crate) use super::factory::BodyFactory;
+
+/// What carries this crate's own errors.
+pub(crate) type OwnError = reqwest::Error;
 
 /// `E` is the error type of the service.
 pub(crate) struct ReqwestCopy<E> {
@@ -101,7 +106,7 @@ fn clone_streamless(request: &Request) -> Request {
     request.try_clone().expect("only a streamed body cannot be cloned")
 }
 
-impl<E: From<reqwest::Error>> RequestCopy for ReqwestCopy<E> {
+impl<E: From<OwnError>> RequestCopy for ReqwestCopy<E> {
     type Request = Request;
     type Error = E;
 

@@ -3,14 +3,12 @@
 use http::header::CONNECTION;
 use http::{Extensions, HeaderMap, Response, Version};
 use http_body::Body;
-use hyper_util::client::legacy::connect::HttpInfo;
 
-use super::{Reply, Source};
+use super::{Reply, SMALL_BODY_BYTES, Source};
 use crate::engine::Footprint;
+use crate::platform::local_port;
 use crate::rules::{Outcome, Target};
 
-/// hyper takes an HTTP/1 body of up to this length off its connection without being asked.
-const SMALL_BODY_BYTES: usize = 7 * 1024;
 /// What an h2 body of unknown length counts for.
 const ASSUMED_BODY_BYTES: usize = 64 * 1024;
 
@@ -23,15 +21,15 @@ impl<B: Body> Reply for Response<B> {
 
     fn source(&self, _: Target<'_>) -> Source {
         let is_h1 = self.version() < Version::HTTP_2;
-        self.extensions().get::<HttpInfo>().map_or(Source::Other, |_| Source::Hyper { is_h1 })
+        local_port(self.extensions()).map_or(Source::Other, |_| Source::Hyper { is_h1 })
     }
 
-    fn extensions(&self) -> &Extensions {
-        self.extensions()
+    fn extensions(&self) -> Option<&Extensions> {
+        Some(self.extensions())
     }
 
-    fn extensions_mut(&mut self) -> &mut Extensions {
-        self.extensions_mut()
+    fn extensions_mut(&mut self) -> Option<&mut Extensions> {
+        Some(self.extensions_mut())
     }
 
     fn headers_mut(&mut self) -> &mut HeaderMap {
@@ -57,8 +55,7 @@ impl<B: Body> Reply for Response<B> {
             Footprint { window: length.unwrap_or(ASSUMED_BODY_BYTES), ..nothing }
         } else if length.is_some_and(|length| length <= SMALL_BODY_BYTES) {
             let closes = self.headers().get(CONNECTION).is_some_and(|value| value == "close");
-            let connection = self.extensions().get::<HttpInfo>().filter(|_| !closes);
-            Footprint { may_pin_port: connection.map(|it| it.local_addr().port()), ..nothing }
+            Footprint { may_pin_port: local_port(self.extensions()).filter(|_| !closes), ..nothing }
         } else {
             Footprint { pins_socket: true, ..nothing }
         }

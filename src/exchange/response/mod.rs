@@ -2,18 +2,19 @@
 
 mod http;
 #[cfg(feature = "reqwest")]
-mod reqwest;
+#[cfg_attr(target_os = "unknown", path = "reqwest_wasm.rs")]
+pub(crate) mod reqwest;
 
 use ::http::{Extensions, HeaderMap, HeaderValue};
-
-#[cfg(feature = "reqwest")]
-pub(crate) use self::reqwest::Head;
 
 use super::redirect::Source;
 use crate::body::ReadBodies;
 use crate::driver::Kept;
 use crate::engine::Footprint;
 use crate::rules::{AnyError, Outcome, Target};
+
+/// An HTTP/1 body of up to this length is taken off its connection without being asked for.
+const SMALL_BODY_BYTES: usize = 7 * 1024;
 
 pub(crate) trait Reply: Sized {
     type Body;
@@ -22,9 +23,10 @@ pub(crate) trait Reply: Sized {
 
     fn source(&self, target: Target<'_>) -> Source;
 
-    fn extensions(&self) -> &Extensions;
+    /// `None` if the type has no place for any.
+    fn extensions(&self) -> Option<&Extensions>;
 
-    fn extensions_mut(&mut self) -> &mut Extensions;
+    fn extensions_mut(&mut self) -> Option<&mut Extensions>;
 
     fn headers_mut(&mut self) -> &mut HeaderMap;
 

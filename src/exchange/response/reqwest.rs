@@ -5,7 +5,15 @@ use http::{Extensions, HeaderMap, Version};
 use reqwest::{Body, Response, ResponseBuilderExt, Url};
 
 use super::{Reply, Source};
+use crate::body::ReadBodies;
 use crate::rules::{Outcome, Target};
+
+pub(crate) type ReqwestBody = Body;
+
+#[inline]
+pub(crate) fn read_reqwest_bodies() -> Option<ReadBodies<Body>> {
+    Some(ReadBodies::new(Body::wrap))
+}
 
 /// Everything in a response but its body.
 pub(crate) struct Head {
@@ -49,12 +57,12 @@ impl Reply for Response {
         self.headers_mut()
     }
 
-    fn extensions(&self) -> &Extensions {
-        self.extensions()
+    fn extensions(&self) -> Option<&Extensions> {
+        Some(self.extensions())
     }
 
-    fn extensions_mut(&mut self) -> &mut Extensions {
-        self.extensions_mut()
+    fn extensions_mut(&mut self) -> Option<&mut Extensions> {
+        Some(self.extensions_mut())
     }
 
     fn into_body(self) -> Body {

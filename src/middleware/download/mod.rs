@@ -15,7 +15,7 @@ use reqwest_middleware::RequestBuilder;
 use tower::BoxError;
 
 use super::{BoxFuture, Receipt, take_apart};
-use crate::exchange::Head;
+use crate::exchange::response::reqwest::Head;
 use crate::rules::range::{Remainder, prefer_identity};
 use fetch::{Download, Resumed, cannot_resume, ended_early, head_of};
 

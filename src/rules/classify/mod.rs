@@ -118,9 +118,19 @@ fn of_reqwest(error: &reqwest::Error) -> Option<Cause> {
         Some(Cause::Permanent)
     } else if error.is_timeout() && links(error).all(|link| Stage::of(link).is_none()) {
         Some(Cause::Timeout)
+    } else if crate::platform::USES_FETCH && is_failed_fetch(error) {
+        Some(Cause::ConnectionLost)
     } else {
         error.status().map(Cause::Status)
     }
+}
+
+/// On wasm, reqwest reports a body that was cut as one that it could not decode. Only the text of
+/// JavaScript's exception tells that from bad JSON.
+#[cfg(feature = "reqwest")]
+fn is_failed_fetch(error: &reqwest::Error) -> bool {
+    let is_exception = |link: AnyError<'_>| link.to_string().starts_with("JsValue(");
+    error.is_request() || error.is_decode() && links(error).any(is_exception)
 }
 
 fn of_io(error: &io::Error) -> Option<Cause> {

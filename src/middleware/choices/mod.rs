@@ -1,14 +1,16 @@
 //! Where the choices for one request are kept.
 //!
 //! Middleware may send side requests with a call's `Extensions`. So a choice that could make another
-//! request less safe travels inside the request itself.
+//! request less safe is tied to the request itself.
+
+#[cfg_attr(target_os = "unknown", path = "own_wasm.rs")]
+mod own;
 
 use http::Extensions;
 use reqwest::Request;
 use reqwest_middleware::RequestBuilder;
 
 use crate::driver::Call;
-use crate::exchange::with_extensions;
 use crate::policy::RetryPolicy;
 use crate::rules::{Address, Idempotent, Target};
 
@@ -16,23 +18,18 @@ use crate::rules::{Address, Idempotent, Target};
 #[derive(Clone)]
 pub(super) struct NoRetry;
 
-/// Says that some request has choices inside it, which are too costly to look for in every one.
-#[derive(Clone)]
-struct HasOwnChoices;
-
 pub(super) fn attach<T: Clone + Send + Sync + 'static>(
-    builder: RequestBuilder,
+    mut builder: RequestBuilder,
     choice: T,
 ) -> RequestBuilder {
     // A builder that has failed cannot be put together again, and only `Debug` shows that it has.
     if format!("{builder:?}").starts_with("RequestBuilder { inner: RequestBuilder { error:") {
         return builder;
     }
-    let mut builder = builder.with_extension(HasOwnChoices);
-    let extensions = std::mem::take(builder.extensions());
+    let mut extensions = std::mem::take(builder.extensions());
     let mut builder = match builder.build_split() {
         (client, Ok(mut request)) => {
-            with_extensions(&mut request, |own| own.insert(choice));
+            own::insert(&mut request, &mut extensions, choice);
             RequestBuilder::from_parts(client, request)
         }
         (client, Err(_)) => client.get(""),
@@ -44,9 +41,8 @@ pub(super) fn attach<T: Clone + Send + Sync + 'static>(
 /// The call for a request on a client that has `policy`.
 #[inline(always)]
 pub(super) fn call_for(policy: &RetryPolicy, request: &mut Request, shared: &Extensions) -> Call {
-    let own = shared.get::<HasOwnChoices>().map(|_| {
-        with_extensions(request, |own| (own.get::<Idempotent>().is_some(), own.get().cloned()))
-    });
+    let own =
+        own::read(request, shared, |own| (own.get::<Idempotent>().is_some(), own.get().cloned()));
     let (is_idempotent, own_policy) = own.unwrap_or_default();
     let mut policy = policy.overridden_by(shared.get().or(own_policy.as_ref()));
     if shared.get::<NoRetry>().is_some() {
