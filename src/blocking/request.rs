@@ -1,21 +1,23 @@
 //! A request on reqwest's blocking client, as an operation for the loop.
 
 use std::future::{Ready, ready};
+use std::mem;
 use std::time::Instant;
 
 use http::Extensions;
-use reqwest::blocking::{self, Client, Request, RequestBuilder, Response};
+use reqwest::blocking::{Client, Request, RequestBuilder, Response};
 use reqwest::{Body, Error, Result};
 use tower::BoxError;
 
 use crate::driver::park::block_on;
 use crate::driver::{Attempts, Call, Clock, Evidence, Kept, Operation};
 use crate::engine::Safety;
+use crate::exchange::request::headers::FlatHeaders;
 use crate::exchange::request::io_error;
 use crate::exchange::request::reqwest::reqwest_error;
 use crate::exchange::{self, Reply};
 use crate::policy::RetryPolicy;
-use crate::rules::{Address, Conditions, Outcome, Target};
+use crate::rules::{Address, Outcome, Target};
 
 /// Retries for reqwest's blocking client.
 ///
@@ -49,21 +51,13 @@ pub trait BlockingRetryExt {
 impl BlockingRetryExt for RequestBuilder {
     fn send_retrying(self, policy: &RetryPolicy) -> Result<Response> {
         let (client, request) = self.build_split();
-        let mut template = request?;
-        let stream = template.body_mut().take_if(|body| body.as_bytes().is_none());
-        let target = target_of(&template);
-        let safety = policy.safety(target, template.headers(), &Extensions::new(), false);
+        let request = request?;
+        let target = target_of(&request);
+        let safety = policy.safety(target, request.headers(), &Extensions::new(), false);
         let mut call = Call::on(Clock::Thread, policy.clone(), safety);
         let begins_now = call.approach(target);
 
-        let mut sending = Sending {
-            client,
-            template,
-            has_stream: stream.is_some(),
-            stream,
-            safety,
-            cutoff: None,
-        };
+        let mut sending = Sending::new(client, request, safety);
         sending.cut_off_at(call.cutoff().map(|(at, _)| at));
         let attempts = if begins_now {
             let first = sending.start(0);
@@ -77,13 +71,41 @@ impl BlockingRetryExt for RequestBuilder {
 
 struct Sending {
     client: Client,
-    /// The request, less a body that cannot be cloned.
+    /// The caller's own request, until the first attempt takes it.
+    original: Option<Request>,
+    /// All but the headers and a streamed body.
     template: Request,
-    /// That body, until the first attempt takes it.
-    stream: Option<blocking::Body>,
+    headers: FlatHeaders,
     has_stream: bool,
     safety: Safety,
     cutoff: Option<Instant>,
+}
+
+impl Sending {
+    fn new(client: Client, mut request: Request, safety: Safety) -> Self {
+        // The headers are taken out, since a flat copy is cheaper than their clone.
+        let map = mem::take(request.headers_mut());
+        let (clone, headers) = (request.try_clone(), FlatHeaders::new(&map));
+        *request.headers_mut() = map;
+        let has_stream = clone.is_none();
+        let template =
+            clone.unwrap_or_else(|| Request::new(request.method().clone(), request.url().clone()));
+        Self {
+            client,
+            original: Some(request),
+            template,
+            headers,
+            has_stream,
+            safety,
+            cutoff: None,
+        }
+    }
+
+    fn rebuild(&self) -> Request {
+        let mut request = self.template.try_clone().expect("the template has no stream");
+        *request.headers_mut() = self.headers.to_map();
+        request
+    }
 }
 
 fn target_of(request: &Request) -> Target<'_> {
@@ -105,12 +127,11 @@ impl Operation for Sending {
     }
 
     fn start(&mut self, _resend_count: u32) -> Self::Attempt {
-        let mut request = self.template.try_clone().expect("only a stream cannot be cloned");
-        if let Some(stream) = self.stream.take() {
-            *request.body_mut() = Some(stream);
+        let mut request = self.original.take().unwrap_or_else(|| self.rebuild());
+        if let Some(cutoff) = self.cutoff {
+            let left = cutoff.saturating_duration_since(Instant::now());
+            *request.timeout_mut() = Some(request.timeout().map_or(left, |own| left.min(*own)));
         }
-        let time_left = self.cutoff.map(|at| at.saturating_duration_since(Instant::now()));
-        *request.timeout_mut() = request.timeout().copied().into_iter().chain(time_left).min();
         ready(self.client.execute(request))
     }
 
@@ -126,11 +147,10 @@ impl Operation for Sending {
     /// write may be that of a later hop, after the first has acted.
     fn evidence(&self, outcome: &Result<Response>, rejected: bool) -> Evidence {
         let is_refusal = rejected || self.describe(outcome).and_then(Outcome::refusal).is_some();
-        let names = self.template.headers().keys().map(|name| name.as_str().as_bytes());
         Evidence {
             refused: is_refusal && self.safety == Safety::Harmless,
             body_lost: self.has_stream,
-            conditions: Conditions::of(names),
+            conditions: self.headers.conditions(),
             inner_report: None,
         }
     }

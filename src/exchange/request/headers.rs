@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use crate::rules::Conditions;
 
 #[derive(Default)]
-pub(super) struct FlatHeaders {
+pub(crate) struct FlatHeaders {
     /// Each header is its lengths and flags, then its name, then its value unless that is long.
     flat: Vec<u8>,
     /// Values such as signed tokens, which are cheaper to share than to copy.
@@ -21,7 +21,7 @@ const LONG: u8 = 2;
 const TYPICAL_HEADER_BYTES: usize = 56;
 
 impl FlatHeaders {
-    pub(super) fn new(headers: &HeaderMap) -> Self {
+    pub(crate) fn new(headers: &HeaderMap) -> Self {
         if headers.is_empty() { Self::default() } else { Self::flatten(headers) }
     }
 
@@ -44,11 +44,11 @@ impl FlatHeaders {
         Self { flat, long }
     }
 
-    pub(super) fn conditions(&self) -> Conditions {
+    pub(crate) fn conditions(&self) -> Conditions {
         Conditions::of(fields(&self.flat).map(|(name, ..)| name))
     }
 
-    pub(super) fn to_map(&self) -> HeaderMap {
+    pub(crate) fn to_map(&self) -> HeaderMap {
         let (shared, mut long) = (Bytes::copy_from_slice(&self.flat), self.long.iter());
         let rebuilt = fields(&shared).map_while(|(name, value, flags)| {
             let mut value = HeaderValue::from_maybe_shared(shared.slice_ref(value)).ok()?;

@@ -3,7 +3,7 @@
 mod cloned;
 #[cfg(all(feature = "reqwest", not(target_os = "unknown")))]
 mod factory;
-mod headers;
+pub(crate) mod headers;
 mod http;
 #[cfg(feature = "reqwest")]
 #[cfg_attr(target_os = "unknown", path = "reqwest_wasm.rs")]
