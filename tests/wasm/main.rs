@@ -191,7 +191,9 @@ async fn waits_of_zero_and_of_months_let_other_timers_fire() {
             attempts.set(attempts.get() + 1);
             reset()
         }));
-        assert!(matches!(select(failing, sleep(ms(50))).await, Either::Right(_)));
+        // It is set only once the first wait has begun.
+        let other_timer = Box::pin(async { sleep(ms(50)).await });
+        assert!(matches!(select(failing, other_timer).await, Either::Right(_)));
         assert!(expected.contains(&attempts.get()));
     }
 }
