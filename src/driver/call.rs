@@ -222,7 +222,8 @@ impl Call {
         reason: StopReason,
     ) -> Report {
         let is_plain = reason == StopReason::Success && self.progress.attempts() == 1;
-        let report = self.progress.end(reason, (self.always_reports || !is_plain).then(|| self.now()));
+        let report =
+            self.progress.end(reason, (self.always_reports || !is_plain).then(|| self.now()));
         if reason.gave_up() {
             self.announce_give_up(operation, outcome, report);
         }

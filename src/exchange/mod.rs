@@ -15,9 +15,9 @@ use tower::{BoxError, Service};
 pub use request::ResendCount;
 pub use service_error::ServiceError;
 
+pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
 #[cfg(feature = "reqwest")]
 pub(crate) use request::{OwnError, ReqwestCopy};
-pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
 pub(crate) use response::Reply;
 #[cfg(feature = "reqwest")]
 pub(crate) use response::reqwest::{ReqwestBody, read_reqwest_bodies};
