@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::BudgetLimits;
 use super::bucket::{Bucket, Strain};
 use super::holdings::{Footprint, Holdings};
-use super::pacer::Pacer;
+use super::pacer::{Pacer, is_exact};
 use super::queue::{Lane, Needs, Place, Queue, Release};
 use crate::platform::Instant;
 
@@ -207,7 +207,9 @@ impl Line {
             News::Answered { refund, exhausted } => {
                 self.bucket.record_answer(took, refund, self.queue.has_retries_waiting(), now);
                 self.pacer.take_if(|pacer| !self.is_paced && pacer.is_stale(now));
-                self.pacer.iter_mut().for_each(|pacer| pacer.obey(exhausted, now));
+                // The quota was counted when the request arrived, however long its answer took.
+                let pause = exhausted.filter(is_exact).map(|wait| wait.saturating_sub(took));
+                self.pacer.iter_mut().for_each(|pacer| pacer.obey(pause, now));
             }
             News::Failed { strain, hint } => {
                 self.bucket.record_failure(now);

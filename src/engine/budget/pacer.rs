@@ -34,6 +34,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
 /// How much lateness of a timer the following sends may make up for.
 const CATCH_UP: Duration = Duration::from_millis(10);
 
+/// A hint of one second is most often a fraction that was rounded up, and pausing every call for it
+/// would waste most of the limit.
+pub(super) fn is_exact(hint: &Duration) -> bool {
+    *hint != Duration::from_secs(1)
+}
+
 pub(super) struct Pacer {
     /// When the next send may go.
     next: Instant,
@@ -119,10 +125,9 @@ impl Pacer {
         }
     }
 
-    /// Pauses for a hint. One of exactly a second is most often a fraction that was rounded up, and
-    /// pausing every call for it would waste most of the limit.
+    /// Pauses for a hint.
     pub(super) fn obey(&mut self, hint: Option<Duration>, now: Instant) {
-        if let Some(hint) = hint.filter(|hint| *hint != Duration::from_secs(1)) {
+        if let Some(hint) = hint.filter(is_exact) {
             self.pause(hint.min(LONGEST_PAUSE), now);
         }
     }
