@@ -38,14 +38,17 @@
 //! | Any other status or error | return | return |
 //!
 //! By default there are five retries, after jittered waits that start at 200 ms and double, and
-//! none comes before a `Retry-After`. A budget for each origin holds retries back in an outage and
-//! lets them through as it ends. The caller gets the last real response or error.
+//! none comes before a `Retry-After`. In an outage, calls wait in a line at their origin, and go
+//! through as soon as it answers again. The caller gets the last real response or error.
 //!
 //! # Where to look
+//!
+//! The [manual] covers each subject in turn.
 //!
 //! | To | Use |
 //! |---|---|
 //! | Change a setting, add a rule or count retries | [`RetryPolicyBuilder`] |
+//! | Stay under a rate limit | [`RetryPolicyBuilder::pace`] |
 //! | Choose for one reqwest request, upload a file or resume a download | `RetryRequestExt` |
 //! | Retry a proxy's or a gRPC client's streamed bodies | [`RetryLayer::streaming`] |
 //! | Retry sending, reading and parsing as one | [`RetryPolicy::run`] |
@@ -98,19 +101,9 @@ pub use policy::{ConfigError, RetryPolicy, RetryPolicyBuilder};
 pub use rules::{Attempt, Cause, Decision, Idempotent, Marked, NotIdempotent, RetryScope};
 pub use run::{AsError, Reconnect, RunError, kind};
 
-/// Compiles the manual's snippets as doctests.
-#[cfg(all(doctest, feature = "reqwest", feature = "serde"))]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/retry-rules.md")]
-#[doc = include_str!("../docs/settings.md")]
-#[doc = include_str!("../docs/time-limits.md")]
-#[doc = include_str!("../docs/budget.md")]
-#[doc = include_str!("../docs/bodies.md")]
-#[doc = include_str!("../docs/operations.md")]
-#[doc = include_str!("../docs/reconnecting.md")]
-#[doc = include_str!("../docs/layering.md")]
-#[doc = include_str!("../docs/telemetry.md")]
-#[doc = include_str!("../docs/testing.md")]
-#[cfg_attr(feature = "blocking", doc = include_str!("../docs/platforms.md"))]
-#[doc = include_str!("../docs/from-reqwest-retry.md")]
-mod manual {}
+// Its snippets are doctests, which need every feature.
+#[cfg(any(
+    all(doc, not(doctest)),
+    all(doctest, feature = "blocking", feature = "reqwest", feature = "serde")
+))]
+pub mod manual;
