@@ -59,13 +59,8 @@ impl BlockingRetryExt for RequestBuilder {
 
         let mut sending = Sending::new(client, request, safety);
         sending.cut_off_at(call.cutoff().map(|(at, _)| at));
-        let attempts = if begins_now {
-            let first = sending.start(0);
-            Attempts::new(sending, call, Some(first))
-        } else {
-            Attempts::paced(sending, call)
-        };
-        exchange::finish(block_on(attempts))
+        let first = begins_now.then(|| sending.start(0));
+        exchange::finish(block_on(Attempts::new(sending, call, first)))
     }
 }
 

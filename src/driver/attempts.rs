@@ -71,17 +71,17 @@ enum Next<T, B> {
 }
 
 impl<O, A, T, B, C: BorrowMut<Call>> Attempts<O, A, T, B, C> {
-    /// Begins with an attempt, or with what is left of the call's last wait.
+    /// Begins with the attempt `first`. Without one, a new call waits for its turn, and any other
+    /// for what is left of its last backoff.
     #[inline(always)]
     pub(crate) fn new(operation: O, call: C, first: Option<A>) -> Self {
-        let state = if first.is_some() { State::Sending } else { State::Draining(None) };
+        let state = match (&first, call.borrow().progress.attempts()) {
+            (Some(_), _) => State::Sending,
+            (None, 0) => State::Paced,
+            (None, _) => State::Draining(None),
+        };
         let (timer, scope) = (Timer::on(call.borrow().clock), Scope::default());
         Self { attempt: first, operation, call, state, earlier: None, timer, scope }
-    }
-
-    /// Begins by waiting for a turn.
-    pub(crate) fn paced(operation: O, call: C) -> Self {
-        Self { state: State::Paced, ..Self::new(operation, call, None) }
     }
 
     /// Begins with an attempt that has already failed.
@@ -190,14 +190,13 @@ where
     fn send(&mut self, cx: &mut Context<'_>) -> Poll<OutcomeOf<O>> {
         let Some(attempt) = self.attempt.as_mut().as_pin_mut() else { return Poll::Pending };
         let (call, operation): (&Call, &O) = ((*self.call).borrow(), self.operation);
-        let outcome =
-            match self.scope.enter(call.safety, || operation.target(), || attempt.poll(cx)) {
-                Poll::Ready(outcome) => outcome.map_err(Into::into),
-                Poll::Pending => {
-                    Err(operation
-                        .own_error(ready!(self.timer.poll_limit(call.cutoff(), cx)).into()))
-                }
-            };
+        let polled = self.scope.enter(call.safety, || operation.target(), || attempt.poll(cx));
+        let outcome = if let Poll::Ready(outcome) = polled {
+            outcome.map_err(Into::into)
+        } else {
+            let timeout = ready!(self.timer.poll_limit(call.cutoff(), cx));
+            Err(operation.own_error(timeout.into()))
+        };
         // Frees whatever the attempt holds, such as a concurrency permit, before any wait.
         self.attempt.set(None);
         Poll::Ready(outcome)

@@ -23,7 +23,7 @@ pub(crate) struct Call {
     pub(super) clock: Clock,
     scope: Option<RetryScope>,
     /// Whether even a success at the first attempt gets a report, which takes reading the clock.
-    always_reports: bool,
+    pub always_reports: bool,
     pub(super) last_failure: Aftermath,
 }
 
@@ -67,11 +67,6 @@ impl Call {
 
     pub(crate) fn in_scope(self, scope: Option<RetryScope>) -> Self {
         Self { scope, ..self }
-    }
-
-    #[cfg(feature = "reqwest")]
-    pub(crate) fn reporting(self, always_reports: bool) -> Self {
-        Self { always_reports, ..self }
     }
 
     /// Says whether the first attempt begins now, and not when it gets a turn.

@@ -66,18 +66,17 @@ where
     C: RequestCopy,
 {
     let mut watches = Watches { is_write: call.safety != Safety::Harmless, ..Watches::default() };
-    if call.approach(copy.target()) {
-        let first = watches.send::<S, C>(service, request);
-        let exchange =
-            Exchange { service: service.clone(), original: None, copy, watches, read_bodies };
-        return Attempts::new(exchange, call, Some(first));
-    }
-    // Dropping the instance that was made ready frees any permit that it holds.
-    drop(mem::replace(service, service.clone()));
-    let original = Some(Box::new(request));
-    Attempts::paced(
+    let (first, original) = if call.approach(copy.target()) {
+        (Some(watches.send::<S, C>(service, request)), None)
+    } else {
+        // Dropping the instance that was made ready frees any permit that it holds.
+        drop(mem::replace(service, service.clone()));
+        (None, Some(Box::new(request)))
+    };
+    Attempts::new(
         Exchange { service: service.clone(), original, copy, watches, read_bodies },
         call,
+        first,
     )
 }
 

@@ -65,8 +65,9 @@ impl Middleware for RetryMiddleware {
             let (lender, signer);
             // What is declared in this block takes no room in the future.
             let ending = {
-                let call = choices::call_for(&self.policy, &mut request, extensions);
+                let mut call = choices::call_for(&self.policy, &mut request, extensions);
                 signer = Receipt::open(extensions, &request, &call.policy);
+                call.always_reports = signer.is_some();
                 let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
                 lender = Mutex::new((extensions, 0));
                 // The rest of the chain as a service, whose future is boxed for the same reason.
@@ -75,13 +76,7 @@ impl Middleware for RetryMiddleware {
                     Box::pin(async move { next.clone().run(request, loan.extensions()).await })
                 });
                 let read_bodies = exchange::read_reqwest_bodies();
-                exchange::begin(
-                    &mut chain,
-                    call.reporting(signer.is_some()),
-                    request,
-                    copy,
-                    read_bodies,
-                )
+                exchange::begin(&mut chain, call, request, copy, read_bodies)
             }
             .await;
             if let Some(signer) = signer {
