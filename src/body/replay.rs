@@ -33,8 +33,7 @@ struct Upload<B> {
     /// `None` once it has ended or failed.
     source: Option<Pin<Box<B>>>,
     failed: bool,
-    /// Whether any attempt has polled the source, and whether the current one has polled its body.
-    source_polled: bool,
+    /// Whether the current attempt has polled its body.
     polled: bool,
     /// `None` once it has missed a frame.
     record: Option<Record>,
@@ -57,7 +56,6 @@ impl<B: Body> Recorder<B> {
             Arc::new(Mutex::new(Upload {
                 source: Some(Box::pin(source)),
                 failed: false,
-                source_polled: false,
                 polled: false,
                 record: Some(Record::new(if fits { cap } else { 0 })),
                 turn: 0,
@@ -90,15 +88,9 @@ impl<B> Recorder<B> {
         self.take_over(|upload| (!upload.failed).then(VecDeque::new))
     }
 
-    /// Gives the upload to the next attempt, if none of it has been asked for.
-    #[cfg(feature = "reqwest")]
-    pub(crate) fn rewind_unread(&mut self) -> bool {
-        self.take_over(|upload| (!upload.source_polled).then(VecDeque::new))
-    }
-
-    /// Whether there is a body, and the current attempt has not begun to send it.
-    pub(crate) fn is_untouched(&self) -> bool {
-        self.0.lock().is_some_and(|upload| !upload.polled)
+    /// Whether the current attempt has begun to send the body. `None` for an empty one.
+    pub(crate) fn was_polled(&self) -> Option<bool> {
+        self.0.lock().map(|upload| upload.polled)
     }
 
     #[cfg(feature = "reqwest")]
@@ -155,7 +147,6 @@ impl<B: Body<Error: Into<BoxError>>> Upload<B> {
             return Poll::Ready(Some(Ok(frame)));
         }
         let Some(source) = &mut self.source else { return Poll::Ready(None) };
-        self.source_polled = true;
         let Poll::Ready(frame) = source.as_mut().poll_frame(cx) else {
             self.reader = Some(cx.waker().clone());
             return Poll::Pending;

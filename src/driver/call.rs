@@ -117,7 +117,7 @@ impl Call {
         };
         let attempt = attempt.with_body(body);
         let verdict = self.policy.verdict(&attempt)?;
-        if verdict == Verdict::Final && attempt.cause().is_success() {
+        if matches!(verdict, Verdict::Final | Verdict::Accepted) && attempt.cause().is_success() {
             if self.policy.uses_lines() {
                 self.credit(&attempt);
             }
@@ -147,7 +147,9 @@ impl Call {
         let is_still_running = is_conflict && has_key && status == Some(StatusCode::CONFLICT);
         // Only the client that sent early data may send it again (RFC 8470, 5.2).
         let is_too_early = conditions.is_early_data && status == Some(StatusCode::TOO_EARLY);
-        let is_final = verdict == Verdict::Final && !is_conflict || is_too_early;
+        let is_final = verdict == Verdict::Final && !is_conflict
+            || verdict == Verdict::Accepted
+            || is_too_early;
 
         let own_hint = (!is_final || nesting::is_nested()).then(|| attempt.hint(calendar_time));
         let hint = verdict.wait().max(own_hint.flatten());
@@ -172,6 +174,8 @@ impl Call {
             hint: hint.max(scope.not_before().map(|when| when.saturating_duration_since(now))),
             strain: match verdict {
                 Verdict::Rejected(_) => Strain::Throttled,
+                // A refusal that no wait will cure says nothing about the rate.
+                Verdict::Vetoed if hint.is_none() => Strain::Light,
                 _ => attempt.cause().strain(),
             },
             hit_deadline: attempt.headers().is_none()

@@ -227,12 +227,11 @@ impl Progress {
         };
         match ticket.ask(needs, waker, now) {
             Standing::Granted => {
-                waits.leave_line(now);
+                waits.leave_line(needs_token, now);
                 Turn::Go
             }
-            Standing::Waiting(alarm) if now < latest => {
-                let others = alarm.into_iter().chain(deadline.map(|(at, _)| at));
-                Turn::Wait(others.fold(latest, Instant::min))
+            Standing::Waiting(ask_again) if now < latest => {
+                Turn::Wait(deadline.map_or(latest, |(at, _)| at.min(latest)).min(ask_again))
             }
             standing => {
                 let is_paced_out = limits.pacing.is_on() && standing != Standing::Dismissed;

@@ -18,8 +18,9 @@ pub(super) struct Waits {
     backoffs: u64,
     /// The sum of the backoffs, without what hints added to them.
     backed_off: Duration,
-    /// The time spent in the line, but for the current stay.
+    /// The time spent in the line, but for the current stay, and how much of it was for tokens.
     in_line: Duration,
+    for_tokens: Duration,
     joined_line: Option<Instant>,
 }
 
@@ -33,6 +34,7 @@ impl Waits {
             backoffs: 0,
             backed_off: Duration::ZERO,
             in_line: Duration::ZERO,
+            for_tokens: Duration::ZERO,
             joined_line: None,
         }
     }
@@ -48,8 +50,8 @@ impl Waits {
     ) -> Result<(), StopReason> {
         let Limits { schedule, max_retry_after, .. } = limits;
         let mut backoff = schedule.delay(self.backoffs, random);
-        if !self.in_line.is_zero() && failure.strain != Strain::Throttled {
-            // Time in the line has used up part of the schedule.
+        if !self.for_tokens.is_zero() && failure.strain != Strain::Throttled {
+            // Waiting for tokens has used up part of the schedule.
             backoff = backoff.min(self.schedule_left(limits).max(schedule.delay(0, random)));
         }
         let mut wait = backoff;
@@ -72,7 +74,7 @@ impl Waits {
 
     /// A call is overdue once its waits add up to its whole schedule without jitter.
     pub(super) fn is_overdue(&self, limits: &Limits) -> bool {
-        !self.in_line.is_zero() && self.schedule_left(limits).is_zero()
+        !self.for_tokens.is_zero() && self.schedule_left(limits).is_zero()
     }
 
     /// Begins or goes on with a stay in the line. Returns when the call is overdue, and when it must
@@ -91,14 +93,15 @@ impl Waits {
         )
     }
 
-    pub(super) fn leave_line(&mut self, now: Instant) {
+    pub(super) fn leave_line(&mut self, was_for_token: bool, now: Instant) {
         let stay = self.joined_line.take().map(|joined| now.saturating_duration_since(joined));
         self.in_line += stay.unwrap_or_default();
+        self.for_tokens += stay.filter(|_| was_for_token).unwrap_or_default();
         self.backoff_ends = self.backoff_ends.max(now);
     }
 
     fn schedule_left(&self, limits: &Limits) -> Duration {
-        let spent = self.backed_off.saturating_add(self.in_line);
+        let spent = self.backed_off.saturating_add(self.for_tokens);
         limits.schedule.total(limits.max_retries).saturating_sub(spent)
     }
 }

@@ -169,7 +169,7 @@ where
                         Err(error) => response::source_of_error(error.as_error(), target),
                     },
                     is_post: target.method == Method::POST,
-                    body_untouched: self.copy.is_body_untouched(),
+                    stream_polled: self.copy.was_stream_polled(),
                 })
             })
         });

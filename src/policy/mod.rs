@@ -51,6 +51,8 @@ struct Shared {
 pub(crate) enum Verdict {
     /// A success, or a failure that would only happen again.
     Final,
+    /// The same, and a rule wants it returned.
+    Accepted,
     /// A transient failure, with the wait that the rule asked for.
     Transient(Option<Duration>),
     /// The same, and the rule says that the server did not act.
@@ -63,7 +65,7 @@ impl Verdict {
     pub(crate) fn wait(self) -> Option<Duration> {
         match self {
             Self::Transient(wait) | Self::Rejected(wait) => wait,
-            Self::Final | Self::Vetoed => None,
+            Self::Final | Self::Accepted | Self::Vetoed => None,
         }
     }
 }
@@ -168,6 +170,7 @@ impl RetryPolicy {
             Some(Decision::Retry) => Verdict::Transient(None),
             Some(Decision::RetryAfter(wait)) => Verdict::Transient(Some(wait)),
             Some(Decision::Rejected { after }) => Verdict::Rejected(after),
+            Some(Decision::Stop) if !self.is_transient(attempt) => Verdict::Accepted,
             _ if !self.is_transient(attempt) => Verdict::Final,
             Some(Decision::Stop) => Verdict::Vetoed,
             Some(Decision::Default) | None => Verdict::Transient(None),

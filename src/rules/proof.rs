@@ -7,7 +7,8 @@ use http::StatusCode;
 use hyper_util::client::legacy;
 
 use super::classify::is_tonic_connecting;
-use super::{AnyError, error_chain};
+use super::marked::Mark;
+use super::{AnyError, Cause, error_chain};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Refusal {
@@ -28,6 +29,9 @@ impl Refusal {
     pub(crate) fn of_error(error: AnyError<'_>) -> Option<Self> {
         let mut is_below_client = false;
         for link in error_chain::links(error) {
+            if link.downcast_ref::<Mark>().is_some_and(|mark| mark.verdict == Cause::Permanent) {
+                return None;
+            }
             #[cfg(feature = "reqwest")]
             if let Some(error) = link.downcast_ref::<reqwest::Error>() {
                 match error.status() {

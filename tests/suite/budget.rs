@@ -17,8 +17,9 @@ scenarios!(paused clock, every way:
     a_queued_call_keeps_its_deadline,
     dropped_calls_give_up_their_places,
     an_idle_origin_starts_afresh,
+    mixed_answer_times_lose_no_call,
 );
-scenarios!(paused clock, ways with extensions: a_requests_own_policy_shares_the_budget);
+scenarios!(paused clock, ways with extensions: a_requests_own_policy_shares_the_budget, a_url_that_times_out_starves_no_other_retry);
 scenarios!(paused clock, [http_layer: HttpLayer, streaming_layer: StreamingLayer]: unread_responses_past_their_limit_return_at_once);
 scenarios!(real clock, every way: the_budget_stays_right_on_many_threads);
 
@@ -196,4 +197,47 @@ async fn a_buffered_response_outlives_reqwests_timeout() {
         reason
     });
     assert!(join_all(calls).await.contains(&StopReason::Budget));
+}
+
+async fn a_url_that_times_out_starves_no_other_retry(way: Way) {
+    let server = Memory::new(|_, request| async move {
+        let is_retry = request.extensions().get::<http_backoff::ResendCount>().is_some();
+        sleep(ms(if request.uri().path() == "/dead" { 900 } else { 10 })).await;
+        reply(match request.uri().path() {
+            "/dead" => 504,
+            "/flaky" if !is_retry => 503,
+            _ => 200,
+        })
+    });
+    let (client, mut calls) = (Client::over(server, way, exact()), JoinSet::new());
+    for tick in 0..2000 {
+        let path = if tick % 50 == 0 {
+            "dead"
+        } else if tick % 100 == 1 {
+            "flaky"
+        } else {
+            "well"
+        };
+        let call = client.send(get(&format!("{URL}{path}")));
+        calls.spawn(async move {
+            let started = tokio::time::Instant::now();
+            let status = call.await.unwrap().status();
+            assert!(path == "dead" || status == 200 && started.elapsed() < secs(1));
+        });
+        sleep(ms(10)).await;
+    }
+    calls.join_all().await;
+}
+
+async fn mixed_answer_times_lose_no_call(way: Way) {
+    let back = tokio::time::Instant::now() + secs(2);
+    let server = Memory::new(move |earlier, _| async move {
+        if tokio::time::Instant::now() < back {
+            return reply(503);
+        }
+        sleep(ms(if earlier % 4 == 0 { 10 } else { 2000 })).await;
+        reply(200)
+    });
+    let client = Client::over(server, way, exact());
+    assert_eq!(join_all((0..1000).map(|_| client.status(get(URL)))).await, [200; 1000]);
 }

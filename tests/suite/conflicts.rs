@@ -64,3 +64,12 @@ async fn a_keyed_resend_waits_for_the_first_to_finish(way: Way) {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_can_ask_for_the_conflict() {
+    use http_backoff::Decision;
+    let policy =
+        exact().rule(|it| if it.number() == 2 { Decision::Stop } else { Decision::Default });
+    let client = Client::over(Memory::statuses(&[504, 409, 201]), Way::Middleware, policy);
+    assert_eq!(client.status(with(Method::POST, "idempotency-key")).await, 409);
+}

@@ -18,6 +18,10 @@ scenarios!(paused clock, every way:
     max_in_flight_is_kept_and_uses_no_attempt_time,
     a_call_that_gets_no_turn_is_never_sent,
     a_held_call_holds_no_permit,
+    time_in_the_queue_costs_no_retry,
+    a_call_that_is_not_polled_holds_up_no_other,
+    a_final_429_does_not_slow_the_pace,
+    a_paused_retry_holds_no_first_attempt,
 );
 scenarios!(paused clock, ways with extensions: a_scope_has_its_own_pace, a_requests_own_policy_keeps_the_pace);
 
@@ -134,4 +138,47 @@ async fn a_held_call_holds_no_permit(way: Way) {
         server.clock()
     };
     assert_eq!(tokio::join!(arrivals(&client, &server, get(URL)), elsewhere).1, 1000);
+}
+
+async fn time_in_the_queue_costs_no_retry(way: Way) {
+    let start = tokio::time::Instant::now();
+    let server = Memory::new(move |_, _| async move {
+        sleep(ms(100)).await;
+        reply(if start.elapsed().as_secs() == 8 { 503 } else { 200 })
+    });
+    let client = Client::over(server, way, exact().max_in_flight(5));
+    assert_eq!(join_all((0..600).map(|_| client.status(get(URL)))).await, [200; 600]);
+}
+
+async fn a_call_that_is_not_polled_holds_up_no_other(way: Way) {
+    let server = Memory::statuses(&[200]);
+    let client = Client::over(server.clone(), way, exact().pace(true));
+    let mut forgotten: Vec<_> = (0..10).map(|_| client.send(get(URL))).collect();
+    for call in &mut forgotten {
+        let _ = futures_util::poll!(call);
+    }
+    assert_eq!(client.status(get(URL)).await, 200);
+    assert!(server.clock() < 3000, "{}", server.clock());
+}
+
+async fn a_final_429_does_not_slow_the_pace(way: Way) {
+    let policy = exact().pace(true).rule(|_| http_backoff::Decision::Stop);
+    let client = Client::over(Memory::statuses(&[429]), way, policy);
+    assert_eq!(join_all((0..200).map(|_| client.status(get(URL)))).await, [429; 200]);
+}
+
+async fn a_paused_retry_holds_no_first_attempt(way: Way) {
+    let server = Memory::new(|earlier, _| async move {
+        [reply(429), reply_with(429, &[("retry-after", "50")])]
+            .into_iter()
+            .nth(earlier)
+            .unwrap_or(reply(200))
+    });
+    let client = Client::over(server.clone(), way, exact().max_in_flight(20));
+    let later = async {
+        sleep(secs(1)).await;
+        client.status(get(URL)).await;
+        server.clock()
+    };
+    assert_eq!(tokio::join!(client.status(get(URL)), client.status(get(URL)), later).2, 1000);
 }

@@ -41,6 +41,7 @@ async fn only_clones_of_plain_bytes_are_trusted() {
     ];
     assert_eq!(plain, [6; 8]);
     assert_eq!(attempts(layer(), Method::PUT, shared()).await, 1);
+    assert_eq!(attempts(layer(), Method::DELETE, shared()).await, 1);
     assert_eq!(attempts(layer(), Method::PUT, Arc::new(Mutex::new(vec![1_u8]))).await, 1);
 }
 
@@ -145,5 +146,28 @@ async fn headers_set_after_a_factory_are_the_same_on_each_attempt() -> Result<()
     request.await?.headers(replacement).header("x-tag", "caller").send().await?;
     let heads = server.heads();
     assert!(heads[0] == heads[1] && heads[1].contains("a/caller"), "{heads:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_wrapped_stream_that_has_yielded_nothing_is_not_made_again() -> Result<(), BoxError> {
+    let server = Server::http(|earlier, request| async move {
+        if earlier == 0 {
+            reply(503)
+        } else {
+            Ok(http::Response::new(request.collect().await?.to_bytes().into()))
+        }
+    });
+    let request =
+        client(Some(Encrypt(true)), quick()).put(server.url()).body_from(|request| async {
+            let late = async {
+                tokio::time::sleep(ms(300)).await;
+                Ok::<_, BoxError>(vec![0])
+            };
+            Ok(request.body(Body::wrap_stream(futures_util::stream::once(late))))
+        });
+    // On a slow machine the chunk can beat the 503, which then is the answer.
+    let response = request.await?.send().await?;
+    assert!(response.status() == 503 || response.bytes().await? == [255][..]);
     Ok(())
 }

@@ -168,8 +168,10 @@ async fn waits_of_zero_let_other_tasks_run(way: Way) {
     let client =
         Client::over(server.clone(), way, exact().initial_delay(ms(0)).max_retries(100_000));
     tokio::select! {
+        // Polled second, it would find the task's cooperative budget used up.
+        biased;
+        _ = tokio::spawn(async {}) => assert!((1..1000).contains(&server.count())),
         _ = client.send(get(URL)) => panic!("the call never yielded"),
-        _ = tokio::spawn(async {}) => assert!(server.count() < 1000),
     }
 }
 

@@ -36,6 +36,10 @@ pub(crate) enum Strain {
 }
 
 impl Strain {
+    fn account(self) -> usize {
+        matches!(self, Self::Slow | Self::Silent).into()
+    }
+
     fn cost(self) -> u64 {
         match self {
             Self::Throttled => 0,
@@ -46,30 +50,34 @@ impl Strain {
 }
 
 pub(super) struct Bucket {
-    /// What retries have cost and answers have not yet paid back.
-    spent: u64,
+    /// What retries have cost and answers have not yet paid back, for cheap ones and for costly
+    /// ones. In one account, a URL that always times out would starve every other retry.
+    spent: [u64; 2],
     /// When an attempt last ended or a retry last left the line.
     last_traffic: Instant,
     last_answer: Instant,
     failures_in_a_row: u32,
     usual: Duration,
     samples: u32,
+    /// When the latest request whose answer was not slow was sent.
+    last_quick_send: Instant,
 }
 
 impl Bucket {
     pub(super) fn new(now: Instant) -> Self {
         Self {
-            spent: 0,
+            spent: [0; 2],
             last_traffic: now,
             last_answer: now,
             failures_in_a_row: 0,
             usual: Duration::ZERO,
             samples: 0,
+            last_quick_send: now,
         }
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.spent == 0
+        self.spent == [0; 2]
     }
 
     pub(super) fn is_down(&self) -> bool {
@@ -99,33 +107,39 @@ impl Bucket {
         now: Instant,
     ) {
         let limit = self.usual.saturating_mul(SLOW_FACTOR).saturating_add(SLOW_MARGIN);
-        let is_slow = calls_wait && self.samples > 0 && took > limit;
+        let sent = now.checked_sub(took).unwrap_or(now);
+        // If a later request overtook this one, it was slow by nature and not from a queue.
+        let is_slow =
+            calls_wait && self.samples > 0 && took > limit && self.last_quick_send <= sent;
+        if took <= limit {
+            self.last_quick_send = self.last_quick_send.max(sent);
+        }
         // A queue that the line itself causes must not come to look usual.
         if self.samples < USUAL_SAMPLES || !calls_wait {
             self.samples = USUAL_SAMPLES.min(self.samples + 1);
             self.usual = self.usual - self.usual / self.samples + took / self.samples;
         }
-        let earned = match refund {
-            Some(Strain::Slow | Strain::Silent) => COST_WHEN_SLOW,
-            _ if is_slow => 0,
-            _ => EARNED_BY_ANSWER,
-        };
-        self.spent = self.spent.saturating_sub(earned);
+        let earned = if is_slow { 0 } else { EARNED_BY_ANSWER };
+        self.spent = self.spent.map(|spent| spent.saturating_sub(earned));
+        if let Some(strain @ (Strain::Slow | Strain::Silent)) = refund {
+            self.give_back(strain);
+        }
         (self.last_answer, self.last_traffic, self.failures_in_a_row) = (now, now, 0);
     }
 
     /// The burst is counted in retries of this kind, so that several costly ones can be in flight
     /// while a backlog clears.
     pub(super) fn can_pay(&self, strain: Strain, burst: u32) -> bool {
-        self.spent + strain.cost() <= u64::from(burst) * strain.cost()
+        self.spent[strain.account()] + strain.cost() <= u64::from(burst) * strain.cost()
     }
 
     pub(super) fn pay(&mut self, strain: Strain) {
-        self.spent += strain.cost();
+        self.spent[strain.account()] += strain.cost();
     }
 
     pub(super) fn give_back(&mut self, strain: Strain) {
-        self.spent = self.spent.saturating_sub(strain.cost());
+        let spent = &mut self.spent[strain.account()];
+        *spent = spent.saturating_sub(strain.cost());
     }
 
     /// First attempts normally show when the origin is back. If there have been none for a while,

@@ -68,8 +68,8 @@ pub(crate) enum Standing {
     Granted,
     /// The call is overdue, and the origin is down.
     Dismissed,
-    /// The call will be woken. It must also ask again at this time, if there is one.
-    Waiting(Option<Instant>),
+    /// The call will be woken. It must also ask again at this time.
+    Waiting(Instant),
 }
 
 impl Line {
@@ -182,10 +182,10 @@ impl Line {
             .get_or_insert_with(|| (self.queue.join(needs, waker, now), needs.attempts > 0));
         // The asker is awake already.
         self.queue.renew_waker(place, Waker::noop());
-        self.move_on(now);
+        self.move_on(Some(place), now);
         self.queue.renew_waker(place, waker);
         let Some(release) = self.queue.collect(place) else {
-            return Standing::Waiting(self.queue.alarm_of(place, now));
+            return Standing::Waiting(self.queue.next_look(place, now));
         };
         member.place = None;
         let Release::Granted { number, .. } = release else { return Standing::Dismissed };
@@ -225,12 +225,12 @@ impl Line {
             }
         }
         self.pacer.iter_mut().for_each(|pacer| pacer.record_round_trip(took));
-        self.move_on(now);
+        self.move_on(None, now);
         self.bucket.is_down()
     }
 
     /// Releases every call that may go now, and sets the alarm for the next.
-    fn move_on(&mut self, now: Instant) {
+    fn move_on(&mut self, awake: Option<Place>, now: Instant) {
         let mut alarm = None;
         for lane in Lane::ALL {
             while let Some((place, waiter)) = self.queue.head(lane) {
@@ -248,7 +248,7 @@ impl Line {
             }
         }
         if let Some((when, place)) = alarm {
-            self.queue.set_alarm(place, when, now);
+            self.queue.set_alarm(when, awake, place, now);
         }
     }
 

@@ -7,17 +7,25 @@ use std::time::Duration;
 use super::Strain;
 use crate::platform::Instant;
 
+/// The call that keeps the time may stop being polled, as in a stream whose consumer is busy. So
+/// every other call looks at the line too, after half as long as it has waited, within these.
+const SOONEST_LOOK: Duration = Duration::from_secs(1);
+const LATEST_LOOK: Duration = Duration::from_secs(30);
+
 /// Each lane waits for something else, so one that is blocked does not hold up the next.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) enum Lane {
     CheapRetry,
     CostlyRetry,
-    /// Calls that need no token: first attempts, and retries after a rate limit's refusal.
-    NoToken,
+    /// Calls that need no token, but follow the pace.
+    Paced,
+    /// Calls that need only a place in flight.
+    Unpaced,
 }
 
 impl Lane {
-    pub(super) const ALL: [Self; 3] = [Self::CheapRetry, Self::CostlyRetry, Self::NoToken];
+    pub(super) const ALL: [Self; 4] =
+        [Self::CheapRetry, Self::CostlyRetry, Self::Paced, Self::Unpaced];
 }
 
 /// Sorts in the order of service.
@@ -75,12 +83,13 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn has_retries_waiting(&self) -> bool {
-        self.waiting.first_key_value().is_some_and(|(place, _)| place.lane != Lane::NoToken)
+        self.waiting.first_key_value().is_some_and(|(place, _)| place.lane < Lane::Paced)
     }
 
     pub(super) fn join(&mut self, needs: Needs, waker: &Waker, now: Instant) -> Place {
         let (lane, rank) = match needs.token {
-            None => (Lane::NoToken, 0),
+            None if needs.follows_pace => (Lane::Paced, 0),
+            None => (Lane::Unpaced, 0),
             Some(Strain::Slow | Strain::Silent) => (Lane::CostlyRetry, needs.attempts),
             Some(_) => (Lane::CheapRetry, needs.attempts),
         };
@@ -135,16 +144,30 @@ impl Queue {
         }
     }
 
-    /// Makes sure that some call looks at the line by `when`. If none would, the one at `place` is
-    /// woken to learn the time.
-    pub(super) fn set_alarm(&mut self, place: Place, when: Instant, now: Instant) {
-        if self.alarm.is_none_or(|(_, set)| when < set || set <= now) {
-            self.alarm = Some((place, when));
-            self.woken.extend(self.waiting.get(&place).map(|waiter| waiter.waker.clone()));
+    /// Makes sure that some call looks at the line by `when`. `awake` is a call that is being polled.
+    /// If it cannot keep the time, the one at `head` is woken to learn it.
+    pub(super) fn set_alarm(
+        &mut self,
+        when: Instant,
+        awake: Option<Place>,
+        head: Place,
+        now: Instant,
+    ) {
+        if self.alarm.is_some_and(|(_, set)| now < set && set <= when) {
+            return;
         }
+        let keeper = awake.filter(|place| self.waiting.contains_key(place));
+        let keeper = keeper.or(self.alarm.map(|(keeper, _)| keeper)).unwrap_or(head);
+        self.alarm = Some((keeper, when));
+        self.woken.extend(self.waiting.get(&keeper).map(|waiter| waiter.waker.clone()));
     }
 
-    pub(super) fn alarm_of(&self, place: Place, now: Instant) -> Option<Instant> {
-        self.alarm.filter(|(keeper, when)| *keeper == place && *when > now).map(|(_, when)| when)
+    /// When the call at `place` must ask again, if it is not woken first.
+    pub(super) fn next_look(&self, place: Place, now: Instant) -> Instant {
+        let since = self.waiting.get(&place).map_or(now, |waiter| waiter.since);
+        let fallback =
+            now + (now.saturating_duration_since(since) / 2).clamp(SOONEST_LOOK, LATEST_LOOK);
+        let alarm = self.alarm.filter(|(keeper, when)| *keeper == place && *when > now);
+        alarm.map_or(fallback, |(_, when)| when)
     }
 }

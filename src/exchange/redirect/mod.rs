@@ -31,8 +31,8 @@ pub(super) struct Claim {
     pub refusal: Refusal,
     pub source: Source,
     pub is_post: bool,
-    /// The request's body is a stream that nothing has begun to read.
-    pub body_untouched: bool,
+    /// Whether anything has begun to read the request's body, if that is a stream.
+    pub stream_polled: Option<bool>,
 }
 
 /// What made an outcome.
@@ -64,7 +64,7 @@ impl Watch {
             return false;
         }
         match claim.refusal {
-            Refusal::Unsent => claim.body_untouched || signs.show_nothing_left(claim),
+            Refusal::Unsent => claim.stream_polled == Some(false) || signs.show_nothing_left(claim),
             Refusal::TurnedAway => signs.show_first_answer(claim),
         }
     }
@@ -75,7 +75,8 @@ impl Signs {
     fn show_nothing_left(&self, claim: &Claim) -> bool {
         let tag_lasted = self.tag_dropped == Some(Moment::Step(self.step));
         if self.tag_shows_send && !claim.source.is_reqwest() {
-            return tag_lasted;
+            // Inner code can keep the tag, and send the body in a request of its own.
+            return tag_lasted && claim.stream_polled != Some(true);
         }
         // If reqwest failed later than at once, and never took our request, it had another.
         let was_taken = !tag_lasted || self.step == 0 || !claim.source.is_reqwest();

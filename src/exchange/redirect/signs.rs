@@ -41,6 +41,8 @@ pub(crate) enum Witness {
 pub(super) struct Signs {
     /// The current step, and in the end the last.
     pub step: u32,
+    /// What is dropped after the attempt has ended says nothing about it.
+    has_ended: bool,
     /// The thread that is taking a step, or 0.
     stepping: usize,
     /// Whether only a connection drops the tag elsewhere. reqwest drops it on taking the request.
@@ -181,6 +183,9 @@ impl Clone for Tag {
 impl Drop for Tag {
     fn drop(&mut self) {
         let mut signs = self.0.signs_between_steps();
+        if signs.has_ended {
+            return;
+        }
         let moment = signs.moment();
         signs.tags -= 1;
         signs.tag_outlived |= signs.tags > 0;
@@ -205,6 +210,9 @@ impl<T> AsRef<[u8]> for Owner<T> {
 impl<T> Drop for Owner<T> {
     fn drop(&mut self) {
         let mut signs = self.watch.signs_between_steps();
+        if signs.has_ended {
+            return;
+        }
         let moment = Some(signs.moment());
         signs.witnesses -= 1;
         match self.kind {
@@ -285,6 +293,7 @@ impl Watch {
             signs.went_on |= signs.woken.after_send;
             signs.copy_held |= signs.tags > 0 && signs.tag_dropped.is_some();
         } else {
+            signs.has_ended = true;
             // The answer may have come, and woken the previous step, during this one.
             signs.collect_wakes();
             signs.copy_held |= signs.tag_outlived && signs.tag_dropped == Some(Moment::Step(step));

@@ -80,7 +80,7 @@ enum Next {
     Unmade,
     Making(Making),
     Made(Box<Request>),
-    /// The current body was never read, so it serves again.
+    /// The current body has yielded nothing, so it serves again.
     Unused,
 }
 
@@ -103,13 +103,13 @@ impl FreshBodies {
         !is_altered && !self.current.as_ref().is_some_and(Recorder::has_failed)
     }
 
-    pub(super) fn is_untouched(&self) -> bool {
-        self.current.as_ref().is_some_and(Recorder::is_untouched)
+    pub(super) fn was_polled(&self) -> Option<bool> {
+        self.current.as_ref()?.was_polled()
     }
 
     /// Until some of a body has been read, nothing shows whether it was wrapped.
     pub(super) fn reclaim(&mut self) -> bool {
-        if self.current.as_mut().is_some_and(Recorder::rewind_unread) {
+        if self.current.as_mut().is_some_and(Recorder::rewind) {
             self.next = Next::Unused;
             return true;
         }

@@ -28,8 +28,8 @@ pub(crate) trait BodyCopy {
 
     fn is_replayable(&self, has_payload: bool) -> bool;
 
-    fn is_untouched(&self) -> bool {
-        false
+    fn was_polled(&self) -> Option<bool> {
+        None
     }
 
     fn reclaim(&mut self) -> bool {
@@ -48,8 +48,8 @@ impl<B> BodyCopy for Recorder<B> {
         Recorder::is_replayable(self)
     }
 
-    fn is_untouched(&self) -> bool {
-        Recorder::is_untouched(self)
+    fn was_polled(&self) -> Option<bool> {
+        Recorder::was_polled(self)
     }
 
     fn reclaim(&mut self) -> bool {
@@ -96,13 +96,12 @@ impl<B: BodyCopy> RequestCopy for HttpCopy<B> {
         (watch, outer)
     }
 
-    fn is_body_untouched(&self) -> bool {
-        self.body.is_untouched()
+    fn was_stream_polled(&self) -> Option<bool> {
+        self.body.was_polled()
     }
 
     fn is_replayable(&self) -> bool {
-        let takes_no_body =
-            matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS" | "TRACE" | "DELETE");
+        let takes_no_body = matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS" | "TRACE");
         self.body.is_replayable(!takes_no_body || self.conditions().declares_body)
     }
 

@@ -42,8 +42,8 @@ pub(crate) trait RequestCopy {
     /// Puts a request under a new watch. Also returns the watch that it was under, if any.
     fn watch(request: &mut Self::Request) -> (Watch, Option<Watch>);
 
-    /// Whether the body is a stream that the last attempt did not begin to send.
-    fn is_body_untouched(&self) -> bool;
+    /// Whether the last attempt began to send its body, if that is a stream.
+    fn was_stream_polled(&self) -> Option<bool>;
 
     fn is_replayable(&self) -> bool;
 

@@ -142,11 +142,11 @@ impl<E: From<OwnError>> RequestCopy for ReqwestCopy<E> {
         (watch, outer)
     }
 
-    fn is_body_untouched(&self) -> bool {
+    fn was_stream_polled(&self) -> Option<bool> {
         match &self.body {
-            BodySource::InTemplate => false,
-            BodySource::Recorded(recorder) => recorder.is_untouched(),
-            BodySource::Fresh(bodies) => bodies.is_untouched(),
+            BodySource::InTemplate => None,
+            BodySource::Recorded(recorder) => recorder.was_polled(),
+            BodySource::Fresh(bodies) => bodies.was_polled(),
         }
     }
 

@@ -59,8 +59,8 @@ impl<E: From<OwnError>> RequestCopy for ReqwestCopy<E> {
         (Watch::new(false), None)
     }
 
-    fn is_body_untouched(&self) -> bool {
-        false
+    fn was_stream_polled(&self) -> Option<bool> {
+        None
     }
 
     fn is_replayable(&self) -> bool {
