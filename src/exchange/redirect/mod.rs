@@ -14,11 +14,14 @@
 //! - tower-http's `FollowRedirect`, which reqwest uses, wakes its own task after each hop. That is
 //!   checked at run time wherever nothing else would show a hop.
 
+mod planted;
 mod signs;
+mod steps;
 
 #[cfg(all(feature = "reqwest", not(target_os = "unknown")))]
-pub(crate) use signs::Witness;
-pub(crate) use signs::{Watch, Watched};
+pub(crate) use planted::Witness;
+pub(crate) use signs::Watch;
+pub(crate) use steps::Watched;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
