@@ -128,6 +128,10 @@ impl<R> RetryLayer<R> {
 
 /// What a layer does with response bodies of type `B`: `()` leaves them unread, and [`ReadBodies`]
 /// reads ahead.
+#[diagnostic::on_unimplemented(
+    message = "the function given to `read_bodies` does not return `{B}`",
+    note = "map the response's body to that function's type in a layer between the retries and the client"
+)]
 pub trait ResponseBodies<B> {
     /// How to read ahead, if at all.
     fn read_bodies(&self) -> Option<ReadBodies<B>>;

@@ -8,12 +8,22 @@ use http_body::Body;
 use tower::{BoxError, Layer, Service};
 
 use super::{ResponseBodies, Retry, RetryLayer, future};
-use crate::body::{Recorder, ReplayBody};
+use crate::body::{ReadAhead, ReadBodies, Recorder, ReplayBody};
 use crate::exchange::{self, HttpCopy};
 
 /// The layer that [`RetryLayer::streaming`] makes.
 #[derive(Clone, Debug)]
 pub struct StreamingRetryLayer<R = ()>(pub(super) RetryLayer<R>);
+
+impl<R> StreamingRetryLayer<R> {
+    /// The same as [`RetryLayer::read_bodies`].
+    pub fn read_bodies<B>(self, wrap: fn(ReadAhead<B>) -> B) -> StreamingRetryLayer<ReadBodies<B>>
+    where
+        B: Body<Error: Into<BoxError>>,
+    {
+        self.0.read_bodies(wrap).streaming()
+    }
+}
 
 impl<S: Clone, R: Clone> Layer<S> for StreamingRetryLayer<R> {
     type Service = StreamingRetry<S, R>;
