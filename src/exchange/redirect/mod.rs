@@ -8,7 +8,8 @@
 //!
 //! - hyper holds a request until it has a connection, whose task drops the extensions on sending
 //!   it. The next wake brings the answer. On HTTP/1 it comes from that task, and on h2 from a newer
-//!   one. A spawned send wakes from neither, but from no task or from the runtime's older worker.
+//!   one. A join handle wakes from neither, but from no task or from a runtime's worker, which
+//!   is older, since tokio numbers tasks in order.
 //! - reqwest drops a request's extensions on taking it. It holds the content type and a body in
 //!   memory until its future ends, or until a redirect turns a POST into a GET.
 //! - tower-http's `FollowRedirect`, which reqwest uses, wakes its own task after each hop. That is
@@ -22,8 +23,6 @@ mod steps;
 pub(crate) use planted::Witness;
 pub(crate) use signs::Watch;
 pub(crate) use steps::Watched;
-
-use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::platform::USES_FETCH;
 use crate::rules::Refusal;
@@ -63,7 +62,12 @@ impl Watch {
         if let Some(sends) = signs.inner_sends {
             return sends == 0;
         }
-        if signs.is_before_end(signs.yielded) || signs.tag_cloned_after_drop {
+        // `Shared` and `FuturesUnordered` pass every wake on by value, so behind them a hop is a nudge.
+        let is_hop = signs.is_before_end(signs.yielded)
+            || claim.refusal == Refusal::TurnedAway
+                && !signs.woken.by_reference
+                && signs.is_before_end(signs.nudged);
+        if is_hop || signs.tag_cloned_after_drop {
             return false;
         }
         match claim.refusal {
@@ -99,8 +103,9 @@ impl Signs {
             #[cfg(feature = "reqwest")]
             Source::Reqwest { is_h1, .. } => is_h1,
         };
-        let is_direct =
-            (self.woken.by_sender || !is_h1 && self.woken.by_newer_task) && !self.went_on;
+        let by_newer_task =
+            self.sent_by().flatten().is_some_and(|sender| self.woken.newest_task > Some(sender));
+        let is_direct = (self.woken.by_sender || !is_h1 && by_newer_task) && !self.went_on;
         if self.tag_shows_send && self.sent_by().is_some() {
             return is_direct;
         }
@@ -116,10 +121,10 @@ impl Signs {
         // The payload shows nothing, so all rests on having seen the client's wakes. A connection
         // that has not finished sending the payload shows that it is the first hop's.
         let is_mid_upload = self.witnesses > 0 && !self.copy_held;
-        matches!(self.tag_dropped, Some(Moment::Step(_)))
+        let was_taken_here = matches!(self.tag_dropped, Some(Moment::Step(_)));
+        (was_taken_here || is_mid_upload && self.handed_back)
             && self.was_taken_earlier()
-            && self.woken.by_a_task
-            && (is_mid_upload || wakes_outside_tasks_show())
+            && (self.woken.by_spawned_task || is_mid_upload && self.handed_back)
             && !(self.copy_held && self.is_before_end(self.nudged))
             && hops_wake_their_task()
     }
@@ -158,11 +163,6 @@ impl Source {
     fn is_reqwest(self) -> bool {
         !matches!(self, Self::Hyper { .. } | Self::Other)
     }
-}
-
-/// The workers of a multi-thread runtime are tasks themselves.
-fn wakes_outside_tasks_show() -> bool {
-    Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::CurrentThread)
 }
 
 /// Follows one redirect in memory, once, to see that tower-http still yields after a hop.

@@ -4,9 +4,11 @@
 //! A *tag* in the request's extensions, and *witnesses* that own the bytes of its payload, report
 //! when they are dropped. Each step has a waker of its own, which reports who woke it.
 
+use std::cell::Cell;
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::{Id, try_id};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -44,6 +46,9 @@ pub(super) struct Signs {
     pub wakes: (u32, Wakes),
     /// Those of the previous step.
     pub woken: Wakes,
+    /// A task woke the attempt after the tag was dropped, and did not end it, as when a `Buffer`
+    /// hands back the inner future, or a connection is made. A join handle wakes only once.
+    pub handed_back: bool,
     /// A wake after the request was sent did not end the attempt.
     pub went_on: bool,
     /// How many sends by a retry loop inside this one may have been applied, if there is such a loop.
@@ -52,11 +57,14 @@ pub(super) struct Signs {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Wakes {
-    pub by_a_task: bool,
     pub after_send: bool,
-    /// By the task that sent the request, or by one that was spawned after it.
+    pub by_reference: bool,
+    /// By a task that is known not to be one of the runtime's workers.
+    pub by_spawned_task: bool,
+    /// By the task that sent the request.
     pub by_sender: bool,
-    pub by_newer_task: bool,
+    /// Of the tasks that woke it, the one that was spawned last.
+    pub newest_task: Option<Id>,
 }
 
 impl Signs {
@@ -78,7 +86,7 @@ impl Signs {
         if self.stepping == this_thread() {
             Moment::Step(self.step)
         } else {
-            Moment::Elsewhere(try_id())
+            Moment::Elsewhere(current_task())
         }
     }
 }
@@ -108,4 +116,18 @@ impl Watch {
 pub(super) fn this_thread() -> usize {
     thread_local!(static MARKER: u8 = const { 0 });
     MARKER.with(|marker| ptr::from_ref(marker).addr())
+}
+
+thread_local!(static OLDEST_TASK: Cell<Option<Id>> = const { Cell::new(None) });
+
+pub(super) fn current_task() -> Option<Id> {
+    let task = try_id()?;
+    OLDEST_TASK.set(Some(OLDEST_TASK.get().map_or(task, |oldest| oldest.min(task))));
+    Some(task)
+}
+
+/// The workers of a multi-thread runtime are tasks themselves, each the oldest on its thread.
+pub(super) fn is_spawned(task: Id) -> bool {
+    OLDEST_TASK.get().is_some_and(|oldest| oldest < task)
+        || Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::CurrentThread)
 }

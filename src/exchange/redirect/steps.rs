@@ -1,14 +1,12 @@
 //! Polls a watched attempt step by step, and records who wakes it.
 
-use std::cmp::Ordering;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use tokio::task::coop::unconstrained;
-use tokio::task::try_id;
 
-use super::signs::{Moment, Signs, Wakes, Watch, this_thread};
+use super::signs::{Moment, Wakes, Watch, current_task, is_spawned, this_thread};
 
 pin_project_lite::pin_project! {
     /// An attempt, under its watch if it has one.
@@ -62,7 +60,7 @@ impl Watch {
         let cx = &mut Context::from_waker(&waker);
         // tokio's cooperative yields look like self-wakes outside a task, and like going on once
         // the request is sent.
-        let polled = if is_sent || try_id().is_none() {
+        let polled = if current_task().is_none() || is_sent {
             pin!(unconstrained(attempt)).poll(cx)
         } else {
             attempt.poll(cx)
@@ -75,6 +73,7 @@ impl Watch {
         signs.stepping = 0;
         if polled.is_pending() {
             signs.step = step.wrapping_add(1);
+            signs.handed_back |= signs.woken.newest_task.is_some() && signs.tag_dropped.is_some();
             signs.went_on |= signs.woken.after_send;
             signs.copy_held |= signs.tags > 0 && signs.tag_dropped.is_some();
         } else {
@@ -94,21 +93,22 @@ struct Relay {
 }
 
 impl Relay {
-    fn record(&self, self_wake: fn(&mut Signs) -> &mut Option<u32>) {
+    fn record(&self, by_value: bool) {
         let mut signs = self.watch.signs();
         match signs.moment() {
             Moment::Step(step) if signs.tag_dropped.is_some() => {
-                self_wake(&mut signs).get_or_insert(step);
+                let first = if by_value { &mut signs.nudged } else { &mut signs.yielded };
+                first.get_or_insert(step);
             }
             Moment::Elsewhere(task) if signs.wakes.0 <= self.step => {
                 let sender = signs.sent_by();
-                let order = task.zip(sender.flatten()).map(|(task, sender)| task.cmp(&sender));
                 let mut wakes =
                     if signs.wakes.0 == self.step { signs.wakes.1 } else { Wakes::default() };
-                wakes.by_a_task |= task.is_some();
                 wakes.after_send |= sender.is_some();
-                wakes.by_sender |= order == Some(Ordering::Equal);
-                wakes.by_newer_task |= order == Some(Ordering::Greater);
+                wakes.by_reference |= !by_value;
+                wakes.by_spawned_task |= task.is_some_and(is_spawned);
+                wakes.by_sender |= task.is_some() && sender == Some(task);
+                wakes.newest_task = wakes.newest_task.max(task);
                 signs.wakes = (self.step, wakes);
             }
             _ => {}
@@ -119,13 +119,13 @@ impl Relay {
 /// Each kind of wake is passed on as the same kind, for the sake of a watch around this one.
 impl Wake for Relay {
     fn wake(self: Arc<Self>) {
-        self.record(|signs| &mut signs.nudged);
+        self.record(true);
         #[expect(clippy::waker_clone_wake)]
         self.task.clone().wake();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.record(|signs| &mut signs.yielded);
+        self.record(false);
         self.task.wake_by_ref();
     }
 }
