@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream};
 use http::{Request, Response};
 use http_backoff::{ReplayBody, RetryLayer, RetryPolicy};
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyExt, Full, StreamBody};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
 
 #[global_allocator]
@@ -29,6 +29,8 @@ async fn memory_is_bounded() {
     assert!(peak < MIB + 128 * 1024, "{peak} bytes for a size hint that lies");
     let peak = peak_of(crawl_failing_hosts(200_000)).await;
     assert!(peak < 2 * MIB, "{peak} bytes for a crawl");
+    let peak = peak_of(blip_with_large_pages(5000)).await;
+    assert!(peak < 64 * MIB, "{peak} bytes for a blip");
 }
 
 async fn peak_of(work: impl Future) -> usize {
@@ -87,4 +89,19 @@ async fn crawl_failing_hosts(hosts: u32) {
         .buffer_unordered(50)
         .count()
         .await;
+}
+
+/// Each call gets an error page of 100 kB, and waits until the server is back.
+async fn blip_with_large_pages(calls: usize) {
+    let back = tokio::time::Instant::now() + std::time::Duration::from_secs(2);
+    let server = service_fn(move |_| {
+        let (status, size) =
+            if tokio::time::Instant::now() < back { (503, 100_000) } else { (200, 0) };
+        let page = Full::new(Bytes::from(vec![0; size])).map_err(BoxError::from).boxed();
+        ready(Response::builder().status(status).body(page))
+    });
+    let service = RetryLayer::default().read_bodies(BodyExt::boxed).layer(server);
+    let call = |_| service.clone().oneshot(Request::new(()));
+    let answers = stream::iter(0..calls).map(call).buffer_unordered(calls);
+    assert!(answers.all(|answer| ready(answer.unwrap().status() == 200)).await);
 }
