@@ -235,6 +235,8 @@ fn bad_settings_are_named() {
         (exact().multiplier(0.5), "multiplier"),
         (exact().deadline(ms(0)), "deadline"),
         (exact().attempt_timeout(ms(0)), "attempt_timeout"),
+        (exact().max_in_flight(0), "max_in_flight"),
+        (exact().max_pace_wait(ms(0)), "max_pace_wait"),
         (exact().max_waiting_calls(0), "max_waiting_calls"),
         (exact().retry_status(conflict).never_retry_status(conflict), "409"),
     ] {

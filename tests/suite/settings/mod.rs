@@ -47,12 +47,16 @@ fn every_setting_can_be_read() {
         .max_replay_bytes(4096)
         .budget_burst(7)
         .max_waiting_calls(8)
-        .max_held_responses(9);
+        .max_held_responses(9)
+        .pace(true)
+        .max_pace_wait(secs(120))
+        .max_in_flight(20);
     let text = r#"{
         "maxRetries": 3, "initial_delay": "250ms", "multiplier": 1.5, "max-delay": "1m 30s", "jitter": "Full",
         "maxRetryAfter": "2 minutes", "attemptTimeout": "0.5 s", "deadline": "10M", "retryNonIdempotent": true,
         "retryStatuses": [409, "423"], "neverRetryStatuses": 500, "maxReplayBytes": "4096", "budget": "on",
-        "budgetBurst": 7.0, "maxWaitingCalls": " 8 ", "maxHeldResponses": 9
+        "budgetBurst": 7.0, "maxWaitingCalls": " 8 ", "maxHeldResponses": 9,
+        "pace": "yes", "max-pace-wait": "2m", "MAX_IN_FLIGHT": "20"
     }"#;
     assert_eq!(json(text), built(expected));
 }
