@@ -54,6 +54,7 @@ pub(crate) struct Needs {
 pub(super) struct Waiter {
     pub needs: Needs,
     pub since: Instant,
+    next_look: Instant,
     waker: Waker,
 }
 
@@ -96,7 +97,8 @@ impl Queue {
         self.arrivals += 1;
         let place = Place { lane, rank, arrival: self.arrivals };
         self.by_overdue.extend(needs.overdue.map(|overdue| (overdue, place)));
-        self.waiting.insert(place, Waiter { needs, since: now, waker: waker.clone() });
+        self.waiting
+            .insert(place, Waiter { needs, since: now, next_look: now, waker: waker.clone() });
         place
     }
 
@@ -162,12 +164,15 @@ impl Queue {
         self.woken.extend(self.waiting.get(&keeper).map(|waiter| waiter.waker.clone()));
     }
 
-    /// When the call at `place` must ask again, if it is not woken first.
-    pub(super) fn next_look(&self, place: Place, now: Instant) -> Instant {
-        let since = self.waiting.get(&place).map_or(now, |waiter| waiter.since);
-        let fallback =
-            now + (now.saturating_duration_since(since) / 2).clamp(SOONEST_LOOK, LATEST_LOOK);
+    /// When the call at `place` must ask again, if it is not woken first. The time stays the same
+    /// until it has come, since resetting a timer can itself wake the call.
+    pub(super) fn next_look(&mut self, place: Place, now: Instant) -> Instant {
+        let Some(waiter) = self.waiting.get_mut(&place) else { return now };
+        if waiter.next_look <= now {
+            let waited = now.saturating_duration_since(waiter.since);
+            waiter.next_look = now + (waited / 2).clamp(SOONEST_LOOK, LATEST_LOOK);
+        }
         let alarm = self.alarm.filter(|(keeper, when)| *keeper == place && *when > now);
-        alarm.map_or(fallback, |(_, when)| when)
+        alarm.map_or(waiter.next_look, |(_, when)| when)
     }
 }
