@@ -70,13 +70,16 @@ impl Progress {
 
     /// A paced call makes the origin's line. Any other joins one that is there, to be counted.
     pub(crate) fn enter_line(&mut self, limits: &Limits, origin: Origin<'_>) {
-        let now = self.started;
-        let ticket = if limits.pacing.is_on() {
-            Some(origin.enter(now))
-        } else {
-            origin.enter_existing(now)
-        };
-        self.ticket = ticket.map(Box::new);
+        self.take_ticket(origin, limits.pacing.is_on(), self.started);
+    }
+
+    /// Joins the origin's line, unless the call is in it already.
+    fn take_ticket(&mut self, origin: Origin<'_>, makes_line: bool, now: Instant) {
+        if self.ticket.is_none() {
+            let ticket =
+                if makes_line { Some(origin.enter(now)) } else { origin.enter_existing(now) };
+            self.ticket = ticket.map(Box::new);
+        }
     }
 
     /// Returns how many attempts came before this one. `now` is `None` if no time has passed.
@@ -148,7 +151,7 @@ impl Progress {
             took <= waits.failed_attempt_took / 2 || waits.failed_attempt_took <= QUICK_FAILURE
         });
         let news = News::Answered { refund: prompt.map(|waits| waits.strain), exhausted };
-        self.ticket = self.ticket.take().or_else(|| origin.enter_existing(now).map(Box::new));
+        self.take_ticket(origin, false, now);
         if let Some(ticket) = &mut self.ticket {
             ticket.record(news, took, now);
         }
@@ -176,10 +179,8 @@ impl Progress {
             None => waits.plan(limits, failure, time_left, random, now),
         };
 
-        if let (None, Some(origin)) = (&self.ticket, origin) {
-            let ticket =
-                if planned.is_ok() { Some(origin.enter(now)) } else { origin.enter_existing(now) };
-            self.ticket = ticket.map(Box::new);
+        if let Some(origin) = origin {
+            self.take_ticket(origin, planned.is_ok(), now);
         }
         // A hint that is too long for this call would strand the others, unless they are paced.
         let hint =
