@@ -1,4 +1,4 @@
-//! The one attempt loop, and the only code that sleeps or reads a clock.
+//! The one attempt loop, and the only code that sleeps.
 
 mod attempts;
 mod call;
