@@ -12,6 +12,7 @@ mod peers;
 mod requests;
 
 use std::fmt::{self, Debug};
+use std::hint::black_box;
 use std::io::{self, BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::{env, thread};
@@ -39,15 +40,16 @@ const REQUESTS: [(&str, Shape); 3] = [
 /// Each client, and the peer that is measured over it.
 const CLIENTS: [(&str, &str); 2] = [("hyper", "`tower::retry`"), ("reqwest", "reqwest-retry")];
 const ANSWER_BYTES: usize = 100;
-const ROUNDS: usize = 9;
-const CALLS_IN_A_ROUND: u32 = 50;
+const ROUNDS: usize = 60;
+const CALLS_IN_A_ROUND: u32 = 10;
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["serve"] => serve()?,
         ["call", client, retries, request, url] => {
-            make_calls(client, retries, REQUESTS[request.parse::<usize>()?].1, url);
+            let shape = REQUESTS[request.parse::<usize>()?].1;
+            on_many_heaps(|| make_calls(client, retries, shape, url));
         }
         _ if !callgrind::is_installed() => println!("Skipped: valgrind is not installed."),
         ref filters => print_table(filters)?,
@@ -84,13 +86,14 @@ fn print_table(filters: &[&str]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The median round, since the first one connects, and an early answer can spare a poll in any.
+/// The mean of the middle half of the rounds, since an early answer can spare a poll in any.
 fn cost_of(arguments: &[&str]) -> anyhow::Result<Cost> {
     let mut rounds = callgrind::run(arguments)?;
     rounds.sort_by(|a, b| a.instructions.total_cmp(&b.instructions));
-    let round = rounds.get(ROUNDS / 2).context("callgrind counted nothing")?;
-    let calls = f64::from(CALLS_IN_A_ROUND);
-    Ok(Cost { instructions: round.instructions / calls, allocations: round.allocations / calls })
+    let middle = rounds.get(ROUNDS / 4..ROUNDS * 3 / 4).context("callgrind counted too little")?;
+    let calls = f64::from(CALLS_IN_A_ROUND) * middle.len() as f64;
+    let mean = |part: fn(&Cost) -> f64| middle.iter().map(part).sum::<f64>() / calls;
+    Ok(Cost { instructions: mean(|it| it.instructions), allocations: mean(|it| it.allocations) })
 }
 
 /// Prints the URL to call, and serves until its input closes, so that it cannot outlive its parent.
@@ -123,7 +126,7 @@ fn call_tower<S>(mut service: S, shape: Shape, url: &str)
 where
     S: Service<Request<Full<Bytes>>, Response = Response<Incoming>, Error: Debug>,
 {
-    count_rounds(async || {
+    count_calls(async || {
         let response = service.ready().await.unwrap().call(shape.for_tower(url)).await.unwrap();
         response.collect().await.unwrap().to_bytes()
     });
@@ -131,22 +134,42 @@ where
 
 fn call_reqwest(builder: ClientBuilder, shape: Shape, url: &str) {
     let client = builder.build();
-    count_rounds(async || {
+    count_calls(async || {
         client.execute(shape.for_reqwest(url)).await.unwrap().bytes().await.unwrap()
     });
 }
 
-fn count_rounds(mut call: impl AsyncFnMut() -> Bytes) {
-    let runtime = runtime();
+/// Where the allocator's free blocks lie moves a call's count by hundreds of instructions, for better
+/// or worse. So each round has a thread, which has its own cache of blocks, and other blocks in use.
+fn on_many_heaps(round: impl Fn() + Sync) {
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..ROUNDS {
-        callgrind::counted(&mut || {
-            runtime.block_on(async {
-                for _ in 0..CALLS_IN_A_ROUND {
-                    assert_eq!(call().await.len(), ANSWER_BYTES);
-                }
+        let mut block = |_| {
+            let bits = random.u32(4..14);
+            black_box(Vec::<u8>::with_capacity(random.usize(1..1 << bits)))
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut blocks: Vec<_> = (0..64).map(&mut block).collect();
+                blocks.retain(|block| block.capacity() % 2 == 0);
+                round();
             });
         });
     }
+}
+
+/// The first calls connect, and are not counted.
+fn count_calls(mut call: impl AsyncFnMut() -> Bytes) {
+    let runtime = runtime();
+    let mut make_calls = || {
+        runtime.block_on(async {
+            for _ in 0..CALLS_IN_A_ROUND {
+                assert_eq!(call().await.len(), ANSWER_BYTES);
+            }
+        });
+    };
+    make_calls();
+    callgrind::counted(&mut make_calls);
 }
 
 fn runtime() -> Runtime {

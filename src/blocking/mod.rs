@@ -11,9 +11,9 @@ use std::cell::RefCell;
 pub use request::BlockingRetryExt;
 
 use crate::driver::park::block_on;
-use crate::driver::{Call, Clock};
+use crate::driver::{Beginning, Call, Clock};
 use crate::policy::RetryPolicy;
-use crate::run::task::{self, Beginning};
+use crate::run::task;
 use crate::run::{AsError, RunError};
 
 impl RetryPolicy {

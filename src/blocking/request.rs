@@ -1,6 +1,6 @@
 //! A request on reqwest's blocking client, as an operation for the loop.
 
-use std::future::{Ready, ready};
+use std::future::ready;
 use std::mem;
 use std::time::Instant;
 
@@ -10,7 +10,7 @@ use reqwest::{Body, Error, Result};
 use tower::BoxError;
 
 use crate::driver::park::block_on;
-use crate::driver::{Attempts, Call, Clock, Evidence, Kept, Operation};
+use crate::driver::{Attempts, Beginning, Call, Clock, Evidence, Kept, Operation};
 use crate::engine::Safety;
 use crate::exchange::request::headers::FlatHeaders;
 use crate::exchange::request::io_error;
@@ -54,13 +54,12 @@ impl BlockingRetryExt for RequestBuilder {
         let request = request?;
         let target = target_of(&request);
         let safety = policy.safety(target, request.headers(), &Extensions::new(), false);
-        let mut call = Call::on(Clock::Thread, policy.clone(), safety);
-        let begins_now = call.approach(target);
-
-        let mut sending = Sending::new(client, request, safety);
-        sending.cut_off_at(call.cutoff().map(|(at, _)| at));
-        let first = begins_now.then(|| sending.start(0));
-        exchange::finish(block_on(Attempts::new(sending, call, first)))
+        let call = Call::for_request(Clock::Thread, policy.clone(), safety, Some(target), None);
+        let sending = Sending::new(client, request, safety);
+        let mut attempts = Attempts::new(sending, call, Beginning::Attempt);
+        let mut outcome = block_on(attempts.run(|sending, call| ready(sending.send(call))));
+        exchange::attach_report(&mut outcome, attempts.call.report());
+        outcome
     }
 }
 
@@ -73,7 +72,6 @@ struct Sending {
     headers: FlatHeaders,
     has_stream: bool,
     safety: Safety,
-    cutoff: Option<Instant>,
 }
 
 impl Sending {
@@ -85,15 +83,17 @@ impl Sending {
         let has_stream = clone.is_none();
         let template =
             clone.unwrap_or_else(|| Request::new(request.method().clone(), request.url().clone()));
-        Self {
-            client,
-            original: Some(request),
-            template,
-            headers,
-            has_stream,
-            safety,
-            cutoff: None,
+        Self { client, original: Some(request), template, headers, has_stream, safety }
+    }
+
+    /// A send that blocks cannot be dropped at a time limit, so the client is told the limit.
+    fn send(&mut self, call: &Call) -> Result<Response> {
+        let mut request = self.original.take().unwrap_or_else(|| self.rebuild());
+        if let Some((cutoff, _)) = call.cutoff() {
+            let left = cutoff.saturating_duration_since(Instant::now());
+            *request.timeout_mut() = Some(request.timeout().map_or(left, |own| left.min(*own)));
         }
+        self.client.execute(request)
     }
 
     fn rebuild(&self) -> Request {
@@ -108,26 +108,12 @@ fn target_of(request: &Request) -> Target<'_> {
 }
 
 impl Operation for Sending {
-    type Attempt = Ready<Result<Response>>;
     type Value = Response;
     type Error = Error;
     type Body = Body;
 
     fn target(&self) -> Option<Target<'_>> {
         Some(target_of(&self.template))
-    }
-
-    fn cut_off_at(&mut self, when: Option<Instant>) {
-        self.cutoff = when;
-    }
-
-    fn start(&mut self, _resend_count: u32) -> Self::Attempt {
-        let mut request = self.original.take().unwrap_or_else(|| self.rebuild());
-        if let Some(cutoff) = self.cutoff {
-            let left = cutoff.saturating_duration_since(Instant::now());
-            *request.timeout_mut() = Some(request.timeout().map_or(left, |own| left.min(*own)));
-        }
-        ready(self.client.execute(request))
     }
 
     fn own_error(&self, error: BoxError) -> Error {

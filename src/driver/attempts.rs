@@ -1,4 +1,7 @@
-//! The loop: send, ask the engine, wait, and send again.
+//! The loop: see an attempt through, ask the engine, wait, and call for the next attempt.
+//!
+//! The way in starts each attempt and owns its future, since only it can lend an attempt what that
+//! borrows. The loop says when.
 
 use std::borrow::BorrowMut;
 use std::mem;
@@ -13,7 +16,7 @@ use super::nesting::Scope;
 use super::operation::OutcomeOf;
 use super::{Call, Kept, Operation, Unready};
 use crate::body::ReadAhead;
-use crate::engine::{Report, Step, StopReason, Turn};
+use crate::engine::{Step, StopReason, Turn};
 use crate::platform::Instant;
 use crate::rules::Peek;
 
@@ -23,23 +26,27 @@ const MAX_DRAINED_BYTES: usize = 256 * 1024;
 const MAX_PEEKED_BYTES: usize = 64 * 1024;
 const MAX_PEEK_TIME: Duration = Duration::from_secs(5);
 
-// `A`, `T` and `B` are the operation's attempt, outcome and body. Naming them through a bound would
-// make the compiler prove that bound for any lifetime whenever a user's future must be `Send`,
-// which it cannot do for `BoxError`.
-pin_project_lite::pin_project! {
-    /// A whole call as one future, which yields its last outcome and a report.
-    #[project = Loop]
-    pub(crate) struct Attempts<O, A, T, B, C = Call> {
-        #[pin]
-        attempt: Option<A>,
-        operation: O,
-        call: C,
-        state: State<T, B>,
-        // A write's failure, to return in place of a conflict that it may have caused.
-        earlier: Option<Box<Held<T, B>>>,
-        timer: Timer,
-        scope: Scope,
-    }
+// `T` and `B` are the operation's outcome and body. Naming them through a bound would make the
+// compiler prove that bound for any lifetime whenever a user's future must be `Send`, which it cannot
+// do for `BoxError`.
+pub(crate) struct Attempts<O, T, B, C = Call> {
+    pub operation: O,
+    pub call: C,
+    state: State<T, B>,
+    /// A write's failure, to return in place of a conflict that it may have caused.
+    earlier: Option<Box<Held<T, B>>>,
+    timer: Timer,
+    scope: Scope,
+}
+
+/// Where the loop picks a call up.
+pub(crate) enum Beginning<T> {
+    /// At an attempt that starts now or, if the call is paced, when it gets its turn.
+    Attempt,
+    /// In what is left of its last backoff.
+    RestOfWait,
+    /// At an attempt that has already failed.
+    Failure(T),
 }
 
 /// What the call is waiting for.
@@ -70,89 +77,104 @@ enum Next<T, B> {
     End(T, StopReason),
 }
 
-impl<O, A, T, B, C: BorrowMut<Call>> Attempts<O, A, T, B, C> {
-    /// Begins with the attempt `first`. Without one, a new call waits for its turn, and any other
-    /// for what is left of its last backoff.
-    #[inline(always)]
-    pub(crate) fn new(operation: O, call: C, first: Option<A>) -> Self {
-        let state = match (&first, call.borrow().progress.attempts()) {
-            (Some(_), _) => State::Sending,
-            (None, 0) => State::Paced,
-            (None, _) => State::Draining(None),
-        };
-        let (timer, scope) = (Timer::on(call.borrow().clock), Scope::default());
-        Self { attempt: first, operation, call, state, earlier: None, timer, scope }
-    }
-
-    /// Begins with an attempt that has already failed.
-    pub(crate) fn after(failure: T, operation: O, call: C) -> Self {
-        Self { state: State::Failed(Box::new(failure)), ..Self::new(operation, call, None) }
-    }
-}
-
 type StateOf<O> = State<OutcomeOf<O>, <O as Operation>::Body>;
 type NextOf<O> = Next<OutcomeOf<O>, <O as Operation>::Body>;
 type HeldOf<O> = Box<Held<OutcomeOf<O>, <O as Operation>::Body>>;
+pub(super) type Readiness<O> = Poll<Result<(), Unready<<O as Operation>::Error>>>;
 
-impl<O, C, Raw> Future for Attempts<O, O::Attempt, OutcomeOf<O>, O::Body, C>
-where
-    O: Operation<Attempt: Future<Output = Result<O::Value, Raw>>>,
-    Raw: Into<O::Error>,
-    C: BorrowMut<Call>,
-{
-    type Output = (OutcomeOf<O>, Report);
+impl<O: Operation, C: BorrowMut<Call>> Attempts<O, OutcomeOf<O>, O::Body, C> {
+    #[inline(always)]
+    pub(crate) fn new(operation: O, call: C, beginning: Beginning<OutcomeOf<O>>) -> Self {
+        let state = match beginning {
+            Beginning::Attempt if call.borrow().progress.attempts() == 0 => State::Paced,
+            Beginning::Attempt => State::Sending,
+            Beginning::RestOfWait => State::Draining(None),
+            Beginning::Failure(outcome) => State::Failed(Box::new(outcome)),
+        };
+        let (timer, scope) = (Timer::on(call.borrow().clock), Scope::default());
+        Self { operation, call, state, earlier: None, timer, scope }
+    }
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
+    /// Whether the call is at an attempt, which its way in must start.
+    pub(crate) fn is_sending(&self) -> bool {
+        matches!(self.state, State::Sending)
+    }
+
+    /// Sees the `attempt` through, if the call is at one, and then waits. Yields the call's last
+    /// outcome, or `None` when it is time for a new attempt, which `poll_ready` has prepared.
+    #[inline(always)]
+    pub(crate) fn poll<E: Into<O::Error>>(
+        &mut self,
+        mut attempt: Pin<&mut Option<impl Future<Output = Result<O::Value, E>>>>,
+        poll_ready: impl FnMut(&mut O, &mut Context<'_>) -> Readiness<O>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<OutcomeOf<O>>> {
+        let Some(future) = attempt.as_mut().as_pin_mut() else {
+            let state = mem::replace(&mut self.state, State::Ended);
+            return self.wait(Next::Go(state), poll_ready, cx);
+        };
+        let (call, operation) = (self.call.borrow(), &self.operation);
+        let scope = self.scope.enter();
+        let polled = future.poll(cx);
+        scope.leave(call.safety, || operation.target());
+        let mut outcome = if let Poll::Ready(outcome) = polled {
+            outcome.map_err(Into::into)
+        } else {
+            let timeout = ready!(self.timer.poll_limit(call.cutoff(), cx));
+            Err(operation.own_error(timeout.into()))
+        };
+        // Frees whatever the attempt holds, such as a concurrency permit, before any wait.
+        attempt.set(None);
+        match self.judge(&outcome, Peek::NotAsked) {
+            Some(Step::Stop(reason)) => {
+                self.end(&mut outcome, reason);
+                Poll::Ready(Some(outcome))
+            }
+            step => {
+                let next = self.take(step, outcome);
+                self.wait(next, poll_ready, cx)
+            }
+        }
+    }
+
+    /// Goes through the states between two attempts.
+    #[cold]
+    fn wait(
+        &mut self,
+        mut next: NextOf<O>,
+        mut poll_ready: impl FnMut(&mut O, &mut Context<'_>) -> Readiness<O>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<OutcomeOf<O>>> {
         loop {
-            let next = match this.state {
-                State::Sending => {
-                    let outcome = ready!(this.send(cx));
-                    match this.judge(&outcome, Peek::NotAsked) {
-                        Some(Step::Stop(reason)) => return Poll::Ready(this.end(outcome, reason)),
-                        step => this.take(step, outcome),
-                    }
+            next = match next {
+                Next::Go(State::Failed(outcome)) => {
+                    let step = self.judge(&outcome, Peek::NotAsked);
+                    self.take(step, *outcome)
                 }
-                _ => this.wait(cx),
-            };
-            match next {
-                Next::Go(state) => *this.state = state,
-                Next::Stay(state) => {
-                    *this.state = state;
+                Next::Go(State::Peeking(held)) => self.peek(held, cx),
+                Next::Go(State::Draining(body)) => self.drain(body, cx),
+                Next::Go(State::BackingOff(held)) => self.back_off(held, cx),
+                Next::Go(State::InLine(held)) => self.wait_in_line(held, cx),
+                Next::Go(State::Paced) => self.wait_to_begin(cx),
+                Next::Go(State::Readying) => self.get_ready(&mut poll_ready, cx),
+                Next::Go(State::Sending) => {
+                    self.state = State::Sending;
+                    return Poll::Ready(None);
+                }
+                Next::Go(state @ State::Ended) | Next::Stay(state) => {
+                    self.state = state;
                     return Poll::Pending;
                 }
-                Next::End(outcome, reason) => return Poll::Ready(this.end(outcome, reason)),
+                Next::End(mut outcome, reason) => {
+                    self.end(&mut outcome, reason);
+                    return Poll::Ready(Some(outcome));
+                }
             }
         }
     }
-}
 
-impl<O, C, Raw> Loop<'_, O, O::Attempt, OutcomeOf<O>, O::Body, C>
-where
-    O: Operation<Attempt: Future<Output = Result<O::Value, Raw>>>,
-    Raw: Into<O::Error>,
-    C: BorrowMut<Call>,
-{
     fn call(&mut self) -> &mut Call {
-        (*self.call).borrow_mut()
-    }
-
-    /// Every state but that of an attempt in flight, which is the only one that most calls have.
-    #[cold]
-    fn wait(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
-        match mem::replace(self.state, State::Ended) {
-            State::Paced => self.wait_to_begin(cx),
-            State::Readying => self.get_ready(cx),
-            State::Failed(outcome) => {
-                let step = self.judge(&outcome, Peek::NotAsked);
-                self.take(step, *outcome)
-            }
-            State::Peeking(held) => self.peek(held, cx),
-            State::Draining(body) => self.drain(body, cx),
-            State::BackingOff(held) => self.back_off(held, cx),
-            State::InLine(held) => self.wait_in_line(held, cx),
-            state @ (State::Sending | State::Ended) => Next::Stay(state),
-        }
+        self.call.borrow_mut()
     }
 
     fn wait_to_begin(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
@@ -165,46 +187,32 @@ where
         }
     }
 
-    fn get_ready(&mut self, cx: &mut Context<'_>) -> NextOf<O> {
+    fn get_ready(
+        &mut self,
+        poll_ready: impl FnOnce(&mut O, &mut Context<'_>) -> Readiness<O>,
+        cx: &mut Context<'_>,
+    ) -> NextOf<O> {
         let deadline = self.call().deadline();
         if let Poll::Ready(error) = self.timer.poll_limit(deadline, cx) {
             return Next::End(Err(self.operation.own_error(error.into())), StopReason::Deadline);
         }
-        match self.operation.poll_ready(cx) {
+        match poll_ready(&mut self.operation, cx) {
             Poll::Pending => Next::Stay(State::Readying),
             Poll::Ready(Err(Unready { error, body_lost })) => {
                 Next::End(Err(error), StopReason::of_unready(body_lost))
             }
             Poll::Ready(Ok(())) => {
-                let call: &mut Call = (*self.call).borrow_mut();
-                let resend_count = call.progress.begin_attempt(Some(call.now()));
-                *self.scope = Scope::default();
-                self.operation.cut_off_at(call.cutoff().map(|(at, _)| at));
-                self.attempt.set(Some(self.operation.start(resend_count)));
+                let now = self.call().now();
+                self.call().progress.begin_attempt(now);
+                self.scope = Scope::default();
                 Next::Go(State::Sending)
             }
         }
     }
 
     #[inline(always)]
-    fn send(&mut self, cx: &mut Context<'_>) -> Poll<OutcomeOf<O>> {
-        let Some(attempt) = self.attempt.as_mut().as_pin_mut() else { return Poll::Pending };
-        let (call, operation): (&Call, &O) = ((*self.call).borrow(), self.operation);
-        let polled = self.scope.enter(call.safety, || operation.target(), || attempt.poll(cx));
-        let outcome = if let Poll::Ready(outcome) = polled {
-            outcome.map_err(Into::into)
-        } else {
-            let timeout = ready!(self.timer.poll_limit(call.cutoff(), cx));
-            Err(operation.own_error(timeout.into()))
-        };
-        // Frees whatever the attempt holds, such as a concurrency permit, before any wait.
-        self.attempt.set(None);
-        Poll::Ready(outcome)
-    }
-
-    #[inline(always)]
     fn judge(&mut self, outcome: &OutcomeOf<O>, body: Peek<'_>) -> Option<Step> {
-        (*self.call).borrow_mut().judge(self.operation, outcome, body, self.scope)
+        self.call.borrow_mut().judge(&self.operation, outcome, body, &mut self.scope)
     }
 
     /// No step means that a rule must see the body first.
@@ -212,10 +220,10 @@ where
     fn take(&mut self, step: Option<Step>, outcome: OutcomeOf<O>) -> NextOf<O> {
         let now = self.call().now();
         match step {
-            None => Next::Go(State::Peeking(hold(self.operation, outcome, now))),
+            None => Next::Go(State::Peeking(hold(&self.operation, outcome, now))),
             Some(Step::Stop(reason)) => Next::End(outcome, reason),
             Some(Step::Retry) => self.commit_to_retry(outcome),
-            Some(Step::Queue) => Next::Go(State::BackingOff(hold(self.operation, outcome, now))),
+            Some(Step::Queue) => Next::Go(State::BackingOff(hold(&self.operation, outcome, now))),
         }
     }
 
@@ -269,14 +277,14 @@ where
         if !self.operation.reclaim_body() {
             return Next::End(outcome, StopReason::BodyNotReplayable);
         }
-        let call: &mut Call = (*self.call).borrow_mut();
-        call.announce_retry(self.operation, &outcome);
+        let call: &mut Call = self.call.borrow_mut();
+        call.announce_retry(&self.operation, &outcome);
         if mem::take(&mut call.last_failure) == Aftermath::MayCauseConflict
             && self.earlier.is_none()
         {
-            let held = hold(self.operation, outcome, call.now());
+            let held = hold(&self.operation, outcome, call.now());
             if held.is_cheap() {
-                *self.earlier = Some(held);
+                self.earlier = Some(held);
                 return Next::Go(State::Draining(None));
             }
             outcome = held.outcome;
@@ -304,12 +312,12 @@ where
     }
 
     #[inline(always)]
-    fn end(&mut self, mut outcome: OutcomeOf<O>, reason: StopReason) -> (OutcomeOf<O>, Report) {
+    fn end(&mut self, outcome: &mut OutcomeOf<O>, reason: StopReason) {
+        self.state = State::Ended;
         if self.call().last_failure == Aftermath::MayBeOwnConflict {
-            self.replace_conflict(&mut outcome);
+            self.replace_conflict(outcome);
         }
-        let report = (*self.call).borrow_mut().end(self.operation, &outcome, reason);
-        (outcome, report)
+        self.call.borrow_mut().end(&self.operation, outcome, reason);
     }
 
     #[cold]

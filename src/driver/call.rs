@@ -41,47 +41,36 @@ pub(super) enum Aftermath {
 impl Call {
     /// A call that is not one request, and whose first attempt begins now.
     pub(crate) fn new(clock: Clock, policy: RetryPolicy) -> Self {
-        let mut call = Self::on(clock, policy, Safety::Harmless);
-        call.progress.begin_attempt(None);
-        call
+        Self::for_request(clock, policy, Safety::Harmless, None, None)
     }
 
-    /// A call that must next [`approach`](Self::approach) its origin.
+    /// Its first attempt begins now, unless it must wait for a turn at `target`.
     #[inline(always)]
-    pub(crate) fn for_request(policy: RetryPolicy, safety: Safety) -> Self {
-        Self::on(Clock::Runtime, policy, safety)
-    }
-
-    #[inline(always)]
-    pub(crate) fn on(clock: Clock, policy: RetryPolicy, safety: Safety) -> Self {
-        Self {
-            clock,
-            policy,
-            safety,
-            progress: Progress::new(clock.now()),
-            scope: None,
-            always_reports: false,
-            last_failure: Aftermath::Nothing,
-        }
+    pub(crate) fn for_request(
+        clock: Clock,
+        policy: RetryPolicy,
+        safety: Safety,
+        target: Option<Target<'_>>,
+        scope: Option<RetryScope>,
+    ) -> Self {
+        let ticket_for = if policy.uses_lines() { origin(&policy, target, scope) } else { None };
+        let progress = Progress::new(policy.limits(), ticket_for, clock.now());
+        let (always_reports, last_failure) = (false, Aftermath::Nothing);
+        Self { policy, safety, progress, clock, scope, always_reports, last_failure }
     }
 
     pub(crate) fn in_scope(self, scope: Option<RetryScope>) -> Self {
         Self { scope, ..self }
     }
 
-    /// Says whether the first attempt begins now, and not when it gets a turn.
-    #[inline(always)]
-    pub(crate) fn approach(&mut self, target: Target<'_>) -> bool {
-        let limits = self.policy.limits();
-        if self.policy.uses_lines() {
-            if let Some(origin) = origin(&self.policy, Some(target), self.scope) {
-                self.progress.enter_line(limits, origin);
-            }
-        }
-        if !limits.pacing.is_on() {
-            self.progress.begin_attempt(None);
-        }
-        !limits.pacing.is_on()
+    #[inline]
+    pub(crate) fn report(&self) -> Report {
+        self.progress.report()
+    }
+
+    /// How many attempts came before the current one.
+    pub(crate) fn resend_count(&self) -> u32 {
+        self.progress.attempts().saturating_sub(1)
     }
 
     #[inline]
@@ -89,7 +78,7 @@ impl Call {
         self.clock.now()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cutoff(&self) -> Option<(Instant, TimeoutError)> {
         self.progress.cutoff(self.policy.limits())
     }
@@ -142,7 +131,7 @@ impl Call {
         let is_write = self.safety != Safety::Harmless;
         let has_key = self.safety == Safety::Keyed || conditions.has_key;
         let is_conflict = is_write
-            && self.progress.may_have_been_applied()
+            && self.report().may_have_been_applied()
             && matches!(status, Some(StatusCode::CONFLICT | StatusCode::PRECONDITION_FAILED));
         let is_still_running = is_conflict && has_key && status == Some(StatusCode::CONFLICT);
         // Only the client that sent early data may send it again (RFC 8470, 5.2).
@@ -219,23 +208,17 @@ impl Call {
         operation: &O,
         outcome: &OutcomeOf<O>,
         reason: StopReason,
-    ) -> Report {
+    ) {
         let is_plain = reason == StopReason::Success && self.progress.attempts() == 1;
-        let report =
-            self.progress.end(reason, (self.always_reports || !is_plain).then(|| self.now()));
+        self.progress.end(reason, (self.always_reports || !is_plain).then(|| self.now()));
         if reason.gave_up() {
-            self.announce_give_up(operation, outcome, report);
+            self.announce_give_up(operation, outcome);
         }
-        report
     }
 
     #[cold]
-    fn announce_give_up<O: Operation>(
-        &self,
-        operation: &O,
-        outcome: &OutcomeOf<O>,
-        report: Report,
-    ) {
+    fn announce_give_up<O: Operation>(&self, operation: &O, outcome: &OutcomeOf<O>) {
+        let report = self.report();
         if let Some(attempt) = describe(operation, outcome, report.attempts()) {
             if report.binds_outer_loops() {
                 nesting::record_give_up(attempt.target, attempt.cause());

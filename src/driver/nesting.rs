@@ -66,32 +66,41 @@ fn tell_outer(change: impl FnOnce(&mut Option<Box<Record>>)) {
     lend(outer);
 }
 
-impl Scope {
-    /// Polls the attempt. A write is recorded before it ends, since an outer limit may cut it.
+/// A scope while its attempt is being polled. It takes the record back even after a panic.
+pub(super) struct Entered<'a> {
+    scope: &'a mut Scope,
+    outer: Lent,
+}
+
+impl Entered<'_> {
+    /// A write is recorded before it ends, since an outer limit may cut it.
     #[inline(always)]
-    pub(super) fn enter<'a, T>(
-        &mut self,
-        safety: Safety,
-        target: impl FnOnce() -> Option<Target<'a>>,
-        poll: impl FnOnce() -> T,
-    ) -> T {
-        /// Takes the record back even if `poll` panics.
-        struct Loan<'a>(&'a mut Option<Box<Record>>, Lent);
-        impl Drop for Loan<'_> {
-            #[inline(always)]
-            fn drop(&mut self) {
-                *self.0 = lend(self.1.take()).flatten();
-            }
-        }
-        let outer = lend(Some(self.inner.take()));
-        let (is_nested, loan) = (outer.is_some(), Loan(&mut self.inner, outer));
-        let polled = poll();
-        drop(loan);
+    pub(super) fn leave<'a>(self, safety: Safety, target: impl FnOnce() -> Option<Target<'a>>) {
+        let mut this = ManuallyDrop::new(self);
+        let is_nested = this.outer.is_some();
+        this.take_back();
         if is_nested {
-            self.update_outer(safety, target());
+            this.scope.update_outer(safety, target());
         }
-        self.has_begun = true;
-        polled
+        this.scope.has_begun = true;
+    }
+
+    #[inline(always)]
+    fn take_back(&mut self) {
+        mem::forget(mem::replace(&mut self.scope.inner, lend(self.outer.take()).flatten()));
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        self.take_back();
+    }
+}
+
+impl Scope {
+    #[inline(always)]
+    pub(super) fn enter(&mut self) -> Entered<'_> {
+        Entered { outer: lend(Some(self.inner.take())), scope: self }
     }
 
     /// A request answers for its side requests, and anything else passes their writes on.

@@ -1,21 +1,16 @@
 //! What a way in gives the loop.
 
-use std::task::{Context, Poll};
-
 use tower::BoxError;
 
 use super::Kept;
 use crate::body::ReadAhead;
 use crate::engine::{Footprint, Report};
-use crate::platform::Instant;
 use crate::rules::{Conditions, Outcome, Target};
 
 pub(super) type OutcomeOf<O> = Result<<O as Operation>::Value, <O as Operation>::Error>;
 
 /// Something that can be attempted again. It states facts and decides nothing.
 pub(crate) trait Operation {
-    /// The future of one attempt.
-    type Attempt;
     type Value;
     type Error;
     /// The body of a response.
@@ -23,16 +18,6 @@ pub(crate) trait Operation {
 
     /// The request, if the operation is one.
     fn target(&self) -> Option<Target<'_>>;
-
-    /// Prepares an attempt. An error ends the call.
-    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), Unready<Self::Error>>> {
-        Poll::Ready(Ok(()))
-    }
-
-    /// Says when the next attempt's time is up, for one that blocks and so cannot be dropped then.
-    fn cut_off_at(&mut self, _when: Option<Instant>) {}
-
-    fn start(&mut self, resend_count: u32) -> Self::Attempt;
 
     /// One of this crate's errors, in the type that the caller expects.
     fn own_error(&self, error: BoxError) -> Self::Error;

@@ -1,9 +1,9 @@
 //! One call's place in its schedule, and what it does next.
 //!
-//! The order of calls is: [`Progress::new`]; for a paced call [`Progress::enter_line`] and
-//! [`Progress::ask_for_turn`]; then for each attempt [`Progress::begin_attempt`] and one of
-//! [`Progress::after_final`] and [`Progress::after_failure`], whose step may call for another turn;
-//! and at last [`Progress::end`].
+//! The order of calls is: [`Progress::new`]; for each attempt one of [`Progress::after_final`] and
+//! [`Progress::after_failure`]; and at last [`Progress::end`]. Every wait ends in
+//! [`Progress::begin_attempt`], after [`Progress::ask_for_turn`] if the call is paced or its step was
+//! to queue.
 
 use std::task::Waker;
 use std::time::Duration;
@@ -39,59 +39,57 @@ pub(crate) enum Turn {
 pub(crate) struct Progress {
     started: Instant,
     attempt_started: Instant,
-    attempts: u32,
-    may_have_been_applied: bool,
+    /// Its time and stop reason are filled in at the end.
+    report: Report,
     // These two are boxed, since most calls need neither and should stay small.
     waits: Option<Box<Waits>>,
     ticket: Option<Box<Ticket>>,
 }
 
 impl Progress {
-    #[inline]
-    pub(crate) fn new(now: Instant) -> Self {
-        let (started, attempt_started) = (now, now);
+    /// Begins the first attempt, unless the call is paced. A paced call makes the origin's line, and
+    /// any other joins one that is there, to be counted.
+    #[inline(always)]
+    pub(crate) fn new(limits: &Limits, origin: Option<Origin<'_>>, now: Instant) -> Self {
+        let is_paced = origin.is_some() && limits.pacing.is_on();
+        let mut ticket = origin.and_then(|origin| ticket(origin, is_paced, now));
+        if let (false, Some(ticket)) = (is_paced, &mut ticket) {
+            ticket.record_send(false, now);
+        }
         Self {
-            started,
-            attempt_started,
-            attempts: 0,
-            may_have_been_applied: false,
+            started: now,
+            attempt_started: now,
+            report: Report {
+                attempts: (!is_paced).into(),
+                elapsed: Duration::ZERO,
+                stop_reason: StopReason::Success,
+                may_have_been_applied: false,
+            },
             waits: None,
-            ticket: None,
+            ticket,
         }
     }
 
     pub(crate) fn attempts(&self) -> u32 {
-        self.attempts
+        self.report.attempts
     }
 
-    pub(crate) fn may_have_been_applied(&self) -> bool {
-        self.may_have_been_applied
-    }
-
-    /// A paced call makes the origin's line. Any other joins one that is there, to be counted.
-    pub(crate) fn enter_line(&mut self, limits: &Limits, origin: Origin<'_>) {
-        self.take_ticket(origin, limits.pacing.is_on(), self.started);
+    pub(crate) fn report(&self) -> Report {
+        self.report
     }
 
     /// Joins the origin's line, unless the call is in it already.
     fn take_ticket(&mut self, origin: Origin<'_>, makes_line: bool, now: Instant) {
-        if self.ticket.is_none() {
-            let ticket =
-                if makes_line { Some(origin.enter(now)) } else { origin.enter_existing(now) };
-            self.ticket = ticket.map(Box::new);
-        }
+        self.ticket = self.ticket.take().or_else(|| ticket(origin, makes_line, now));
     }
 
-    /// Returns how many attempts came before this one. `now` is `None` if no time has passed.
-    #[inline]
-    pub(crate) fn begin_attempt(&mut self, now: Option<Instant>) -> u32 {
-        let earlier = self.attempts;
-        self.attempts = earlier.saturating_add(1);
-        self.attempt_started = now.unwrap_or(self.attempt_started);
+    /// Begins an attempt that follows a wait.
+    pub(crate) fn begin_attempt(&mut self, now: Instant) {
+        (self.report.attempts, self.attempt_started) =
+            (self.report.attempts.saturating_add(1), now);
         if let Some(ticket) = &mut self.ticket {
-            ticket.record_send(earlier > 0, self.attempt_started);
+            ticket.record_send(self.report.attempts > 1, now);
         }
-        earlier
     }
 
     /// For a reconnect loop that was put down between a wait and the attempt that it counted.
@@ -132,13 +130,14 @@ impl Progress {
 
     /// After two failures the connection itself may be at fault, unless a rate limit is.
     pub(crate) fn distrusts_connection(&self) -> bool {
-        self.attempts > 1 && self.waits.as_ref().is_some_and(|it| it.strain != Strain::Throttled)
+        self.report.attempts > 1
+            && self.waits.as_ref().is_some_and(|it| it.strain != Strain::Throttled)
     }
 
     /// Ends the call on an outcome that is not a transient failure.
     #[inline]
     pub(crate) fn after_final(&mut self, is_success: bool, refused: bool) -> Step {
-        self.may_have_been_applied |= !refused;
+        self.report.may_have_been_applied |= !refused;
         Step::Stop(if is_success { StopReason::Success } else { StopReason::Permanent })
     }
 
@@ -166,7 +165,7 @@ impl Progress {
         random: f64,
         now: Instant,
     ) -> Step {
-        self.may_have_been_applied |= !failure.refused;
+        self.report.may_have_been_applied |= !failure.refused;
         let took = now.saturating_duration_since(self.attempt_started);
         let time_left = self
             .deadline(limits)
@@ -174,7 +173,8 @@ impl Progress {
         let waits = self.waits.get_or_insert_with(|| Box::new(Waits::new(now)));
         waits.failed_attempt_took = took;
         let is_overdue = failure.strain != Strain::Throttled && waits.is_overdue(limits);
-        let planned = match failure.obstacle(u64::from(self.attempts) <= limits.max_retries) {
+        let planned = match failure.obstacle(u64::from(self.report.attempts) <= limits.max_retries)
+        {
             Some(reason) => Err(reason),
             None => waits.plan(limits, failure, time_left, random, now),
         };
@@ -194,7 +194,9 @@ impl Progress {
             (Ok(()), Some(ticket)) => {
                 if limits.budgeted && (is_overdue && is_down || !ticket.admit_retries()) {
                     Step::Stop(StopReason::Budget)
-                } else if !limits.pacing.is_on() && ticket.reserve(failure.strain, self.attempts) {
+                } else if !limits.pacing.is_on()
+                    && ticket.reserve(failure.strain, self.report.attempts)
+                {
                     Step::Retry
                 } else {
                     Step::Queue
@@ -217,9 +219,9 @@ impl Progress {
         let waits = self.waits.get_or_insert_with(|| Box::new(Waits::new(now)));
         let (overdue, latest) = waits.stay_in_line(limits, now);
         let is_throttled = waits.strain == Strain::Throttled;
-        let needs_token = limits.budgeted && self.attempts > 0 && !is_throttled;
+        let needs_token = limits.budgeted && self.report.attempts > 0 && !is_throttled;
         let needs = Needs {
-            attempts: self.attempts,
+            attempts: self.report.attempts,
             token: needs_token.then_some(waits.strain),
             follows_pace: limits.pacing.pace || limits.budgeted && is_throttled,
             max_in_flight: limits.pacing.max_in_flight.unwrap_or(u32::MAX),
@@ -249,13 +251,16 @@ impl Progress {
     /// Also leaves the line, which must not wait for the call's future to be dropped. `now` is
     /// `None` if nobody will read the report.
     #[inline]
-    pub(crate) fn end(&mut self, stop_reason: StopReason, now: Option<Instant>) -> Report {
-        self.ticket = None;
-        Report {
-            attempts: self.attempts,
-            elapsed: now.map_or(Duration::ZERO, |now| now.saturating_duration_since(self.started)),
-            stop_reason,
-            may_have_been_applied: self.may_have_been_applied,
+    pub(crate) fn end(&mut self, stop_reason: StopReason, now: Option<Instant>) {
+        if self.ticket.is_some() {
+            self.ticket = None;
         }
+        self.report.stop_reason = stop_reason;
+        self.report.elapsed =
+            now.map_or(Duration::ZERO, |now| now.saturating_duration_since(self.started));
     }
+}
+
+fn ticket(origin: Origin<'_>, makes_line: bool, now: Instant) -> Option<Box<Ticket>> {
+    if makes_line { Some(origin.enter(now)) } else { origin.enter_existing(now) }.map(Box::new)
 }

@@ -26,8 +26,7 @@ fn limits() -> Limits {
 
 fn first_step(limits: Limits, failure: Failure) -> Step {
     let now = Instant::now();
-    let mut progress = Progress::new(now);
-    progress.begin_attempt(None);
+    let mut progress = Progress::new(&limits, None, now);
     progress.after_failure(&limits, &failure, None, 0.5, now)
 }
 
@@ -132,7 +131,7 @@ impl World {
         let callers = (0..random.choice([2, 10, 50, 400]).unwrap()).map(|_| {
             let due = now + ms(random.u64(..spread));
             Caller {
-                progress: Progress::new(due),
+                progress: Progress::new(&limits(), None, due),
                 phase: Phase::Unborn,
                 due,
                 dropped_at: (random.u8(..4) == 0).then(|| due + ms(random.u64(..3000))),
@@ -174,13 +173,16 @@ impl World {
         let Self { random, limits, budget, now, trouble, .. } = self;
         let (caller, now, origin) = (&mut self.callers[index], *now, budget.origin("origin"));
         if caller.dropped_at.is_some_and(|when| when <= now) {
-            (caller.progress, caller.phase) = (Progress::new(now), Phase::Ended);
+            (caller.progress, caller.phase) = (Progress::new(limits, None, now), Phase::Ended);
             return;
         }
         let step = match caller.phase {
             Phase::Unborn => {
-                caller.progress.enter_line(limits, origin);
-                if limits.pacing.is_on() { Step::Queue } else { Step::Retry }
+                caller.progress = Progress::new(limits, Some(origin), now);
+                if !limits.pacing.is_on() {
+                    return caller.await_outcome(random, now);
+                }
+                Step::Queue
             }
             Phase::Sending if now < trouble.0 && random.f64() < trouble.1 => {
                 let hint = (random.u8(..20) == 0).then(|| ms(random.u64(..1500)));
@@ -225,7 +227,12 @@ impl World {
 impl Caller {
     fn send(&mut self, limits: &Limits, random: &mut fastrand::Rng, now: Instant) {
         assert!(now >= self.not_before, "a retry came before its hint");
-        assert!(u64::from(self.progress.begin_attempt(Some(now))) <= limits.max_retries);
+        assert!(u64::from(self.progress.attempts()) <= limits.max_retries);
+        self.progress.begin_attempt(now);
+        self.await_outcome(random, now);
+    }
+
+    fn await_outcome(&mut self, random: &mut fastrand::Rng, now: Instant) {
         // A wake that came now would be a second one for the same turn.
         self.wakes = Arc::default();
         (self.phase, self.due) = (Phase::Sending, now + ms(random.u64(1..30)));
@@ -268,9 +275,8 @@ fn in_an_outage_every_call_ends_and_the_line_is_let_go() {
 
 /// Calls that each failed once and now ask for a turn, with what each was told.
 fn crowd(budget: &Arc<Budget>, calls: usize, now: Instant) -> Vec<(Progress, Arc<Wakes>, Turn)> {
-    let mut failed: Vec<_> = (0..calls).map(|_| Progress::new(now)).collect();
+    let mut failed: Vec<_> = (0..calls).map(|_| Progress::new(&limits(), None, now)).collect();
     for progress in &mut failed {
-        progress.begin_attempt(None);
         let failure = Failure { strain: Strain::Silent, ..Failure::default() };
         progress.after_failure(&limits(), &failure, Some(budget.origin("origin")), 0.0, now);
     }

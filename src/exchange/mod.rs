@@ -6,11 +6,11 @@ pub(crate) mod request;
 pub(crate) mod response;
 mod service_error;
 
-use std::mem;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use http::Method;
-use tower::{BoxError, Service};
+use http_body::Body;
+use tower::BoxError;
 
 pub use request::ResendCount;
 pub use service_error::ServiceError;
@@ -20,129 +20,86 @@ pub(crate) use request::{Cloned, HttpCopy, RequestCopy};
 pub(crate) use request::{OwnError, ReqwestCopy};
 pub(crate) use response::Reply;
 #[cfg(feature = "reqwest")]
-pub(crate) use response::reqwest::{ReqwestBody, read_reqwest_bodies};
+pub(crate) use response::reqwest::read_reqwest_bodies;
 
 use crate::body::{ReadAhead, ReadBodies};
-use crate::driver::{Attempts, Call, Evidence, Kept, Operation, Unready};
+use crate::driver::{Attempts, Beginning, Call, Evidence, Kept, Operation, Unready};
 use crate::engine::{Report, Safety};
 use crate::platform::local_port;
 use crate::rules::{Outcome, Refusal, Target};
-use redirect::{Claim, Watch, Watched};
+use redirect::{Claim, Watch};
 
-/// `C` copies the request `R`, and `B` is the body of the response.
-pub(crate) struct Exchange<S, R, C, B> {
-    service: S,
-    /// The caller's own request, while it waits for its turn.
-    original: Option<Box<R>>,
+/// `C` copies the request, and `R` is the response.
+pub(crate) struct Exchange<C, R: Reply> {
     copy: C,
-    watches: Watches,
-    /// Absent if a body of type `B` cannot be made again once it has been read.
-    read_bodies: Option<ReadBodies<B>>,
-}
-
-#[derive(Default)]
-struct Watches {
-    is_write: bool,
-    latest: Option<Watch>,
+    /// That of the latest attempt, if the request is a write.
+    watch: Option<Watch>,
     /// That of a loop around this one, which is sending the same request.
-    outer: Option<Watch>,
+    outer_watch: Option<Watch>,
+    /// Absent if the response's body cannot be made again once it has been read.
+    read_bodies: Option<ReadBodies<R::Body>>,
 }
 
-/// The future of a whole call. `F` is the service's future, and `T` the call's outcome.
-pub(crate) type Exchanging<S, R, C, B, F, T> = Attempts<Exchange<S, R, C, B>, Watched<F>, T, B>;
+/// The loop for an exchange whose error is `E`.
+pub(crate) type Exchanging<C, R, E> = Attempts<Exchange<C, R>, Result<R, E>, <R as Reply>::Body>;
 
-/// Sets a call up. `request` is sent on `service`, which must be ready, unless the call is paced.
-/// Every other attempt uses a clone of the service, which is made ready each time.
-#[inline(always)]
-pub(crate) fn begin<S, C, B, T>(
-    service: &mut S,
-    mut call: Call,
-    request: C::Request,
-    copy: C,
-    read_bodies: Option<ReadBodies<B>>,
-) -> Exchanging<S, C::Request, C, B, S::Future, T>
-where
-    S: Service<C::Request> + Clone,
-    C: RequestCopy,
-{
-    let mut watches = Watches { is_write: call.safety != Safety::Harmless, ..Watches::default() };
-    let (first, original) = if call.approach(copy.target()) {
-        (Some(watches.send::<S, C>(service, request)), None)
-    } else {
-        // Dropping the instance that was made ready frees any permit that it holds.
-        drop(mem::replace(service, service.clone()));
-        (None, Some(Box::new(request)))
-    };
-    Attempts::new(
-        Exchange { service: service.clone(), original, copy, watches, read_bodies },
-        call,
-        first,
-    )
-}
-
-/// The outcome for the caller. A response carries the report if the call retried or gave up.
-#[inline(always)]
-pub(crate) fn finish<R: Reply, E>((mut outcome, report): (Result<R, E>, Report)) -> Result<R, E> {
-    if report.is_eventful() {
-        attach(report, &mut outcome);
-    }
-    outcome
-}
-
-#[cold]
-fn attach<R: Reply, E>(report: Report, outcome: &mut Result<R, E>) {
-    if let Ok(Some(extensions)) = outcome.as_mut().map(R::extensions_mut) {
-        let inner = extensions.get().copied();
-        extensions.insert(report.or_inner(inner));
-    }
-}
-
-impl Watches {
+impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Exchanging<C, R, C::Error> {
+    /// Sets a call up. Unless it is paced, it is then at its first attempt.
     #[inline(always)]
-    fn send<S: Service<C::Request>, C: RequestCopy>(
-        &mut self,
-        service: &mut S,
-        mut request: C::Request,
-    ) -> Watched<S::Future> {
-        if self.is_write {
-            let (watch, outer) = C::watch(&mut request);
-            outer.iter().for_each(|outer| outer.count_inner_send(1));
-            (self.latest, self.outer) = (Some(watch), outer);
+    pub(crate) fn begin(call: Call, copy: C, read_bodies: Option<ReadBodies<R::Body>>) -> Self {
+        Self::new(
+            Exchange { copy, watch: None, outer_watch: None, read_bodies },
+            call,
+            Beginning::Attempt,
+        )
+    }
+
+    /// Puts a write under a new watch. The attempt that sends it must be wrapped in `Watched`.
+    #[inline(always)]
+    pub(crate) fn watch(&mut self, request: &mut C::Request) -> Option<Watch> {
+        if self.call.safety == Safety::Harmless {
+            return None;
         }
-        Watched::new(service.call(request), self.latest.clone())
+        let (watch, outer) = C::watch(request);
+        outer.iter().for_each(|outer| outer.count_inner_send(1));
+        (self.operation.watch, self.operation.outer_watch) = (Some(watch.clone()), outer);
+        Some(watch)
+    }
+
+    pub(crate) fn rebuild(&mut self) -> C::Request {
+        self.operation.copy.rebuild(self.call.resend_count())
     }
 }
 
-impl<S, C, B> Operation for Exchange<S, C::Request, C, B>
-where
-    S: Service<C::Request, Response: Reply<Body = B>, Error: Into<C::Error>>,
-    C: RequestCopy<Error: ServiceError>,
-    B: http_body::Body,
-{
-    type Attempt = Watched<S::Future>;
-    type Value = S::Response;
+impl<C: RequestCopy, R: Reply> Exchange<C, R> {
+    /// Makes the next attempt's body, if that takes time.
+    pub(crate) fn poll_body(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Unready<C::Error>>> {
+        self.copy.poll_body(cx).map_err(|error| Unready { error, body_lost: true })
+    }
+}
+
+/// A response carries the report if the call retried or gave up.
+#[inline(always)]
+pub(crate) fn attach_report<R: Reply, E>(outcome: &mut Result<R, E>, report: Report) {
+    if report.is_eventful() {
+        if let Ok(Some(extensions)) = outcome.as_mut().map(R::extensions_mut) {
+            let inner = extensions.get().copied();
+            extensions.insert(report.or_inner(inner));
+        }
+    }
+}
+
+impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Operation for Exchange<C, R> {
+    type Value = R;
     type Error = C::Error;
-    type Body = B;
+    type Body = R::Body;
 
     #[inline]
     fn target(&self) -> Option<Target<'_>> {
         Some(self.copy.target())
-    }
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Unready<C::Error>>> {
-        // The body comes first, so that no permit is held while it is made.
-        if self.original.is_none() {
-            ready!(self.copy.poll_body(cx)).map_err(|error| Unready { error, body_lost: true })?;
-        }
-        self.service
-            .poll_ready(cx)
-            .map_err(|error| Unready { error: error.into(), body_lost: false })
-    }
-
-    fn start(&mut self, resend_count: u32) -> Self::Attempt {
-        let request =
-            self.original.take().map_or_else(|| self.copy.rebuild(resend_count), |it| *it);
-        self.watches.send::<S, C>(&mut self.service, request)
     }
 
     fn own_error(&self, error: BoxError) -> C::Error {
@@ -150,18 +107,18 @@ where
     }
 
     #[inline]
-    fn describe<'a>(&self, outcome: &'a Result<S::Response, C::Error>) -> Option<Outcome<'a>> {
+    fn describe<'a>(&self, outcome: &'a Result<R, C::Error>) -> Option<Outcome<'a>> {
         Some(match outcome {
             Ok(response) => response.outcome(),
             Err(error) => Outcome::Error(Some(error.as_error())),
         })
     }
 
-    fn evidence(&self, outcome: &Result<S::Response, C::Error>, rejected: bool) -> Evidence {
+    fn evidence(&self, outcome: &Result<R, C::Error>, rejected: bool) -> Evidence {
         let target = self.copy.target();
         let refusal = self.describe(outcome).and_then(Outcome::refusal);
         let refusal = refusal.or(rejected.then_some(Refusal::TurnedAway)).filter(|refusal| {
-            self.watches.latest.as_ref().is_none_or(|watch| {
+            self.watch.as_ref().is_none_or(|watch| {
                 watch.vouches_for(&Claim {
                     refusal: *refusal,
                     source: match outcome {
@@ -173,7 +130,7 @@ where
                 })
             })
         });
-        if let (Some(_), Some(outer)) = (refusal, &self.watches.outer) {
+        if let (Some(_), Some(outer)) = (refusal, &self.outer_watch) {
             outer.count_inner_send(-1);
         }
         Evidence {
@@ -188,15 +145,15 @@ where
         self.copy.reclaim_body()
     }
 
-    fn keep(&self, response: S::Response) -> (S::Response, Kept<B>) {
+    fn keep(&self, response: R) -> (R, Kept<R::Body>) {
         response::keep(response, self.read_bodies)
     }
 
     fn discard(
         &mut self,
-        outcome: Result<S::Response, C::Error>,
+        outcome: Result<R, C::Error>,
         reuse_connection: bool,
-    ) -> Option<ReadAhead<B>> {
+    ) -> Option<ReadAhead<R::Body>> {
         if !reuse_connection {
             let port = outcome.as_ref().ok().and_then(|it| local_port(it.extensions()?));
             self.copy.shun_connection(port);

@@ -8,13 +8,14 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Service};
 
+use super::call::ServiceCall;
 use crate::body::{Recorder, ReplayBody};
-use crate::exchange::{self, Cloned, Exchanging, HttpCopy};
+use crate::exchange::{Cloned, Exchanging, HttpCopy};
 #[cfg(feature = "reqwest")]
-use crate::exchange::{OwnError, ReqwestBody, ReqwestCopy, ServiceError};
+use crate::exchange::{OwnError, ReqwestCopy, ServiceError};
 
 macro_rules! future {
-    ($(#[$doc:meta])* $name:ident<$($param:ident),+> { $request:ty, $copy:ty, $body:ty } -> $output:ty where $($bounds:tt)+) => {
+    ($(#[$doc:meta])* $name:ident<$($param:ident),+> { $request:ty, $copy:ty, $response:ty, $error:ty } where $($bounds:tt)+) => {
         pin_project_lite::pin_project! {
             $(#[$doc])*
             ///
@@ -22,16 +23,16 @@ macro_rules! future {
             #[must_use = "futures do nothing unless polled"]
             pub struct $name<S, F, $($param),+> {
                 #[pin]
-                pub(super) call: Exchanging<S, $request, $copy, $body, F, $output>,
+                pub(super) call: ServiceCall<S, F, $request, Exchanging<$copy, $response, $error>>,
             }
         }
 
         impl<S, $($param),+> Future for $name<S, S::Future, $($param),+> where $($bounds)+ {
-            type Output = $output;
+            type Output = Result<$response, $error>;
 
             #[inline]
-            fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<$output> {
-                self.project().call.poll(cx).map(exchange::finish)
+            fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+                self.project().call.poll(cx)
             }
         }
 
@@ -45,7 +46,7 @@ macro_rules! future {
 
 future! {
     /// A call through [`Retry`](crate::Retry) with an `http::Request<B>`.
-    RetryFuture<B, ResBody> { Request<B>, HttpCopy<Cloned<B>>, ResBody } -> Result<Response<ResBody>, BoxError>
+    RetryFuture<B, ResBody> { Request<B>, HttpCopy<Cloned<B>>, Response<ResBody>, BoxError }
     where
         S: Service<Request<B>, Response = Response<ResBody>, Error: Into<BoxError>>,
         B: Clone,
@@ -54,7 +55,7 @@ future! {
 
 future! {
     /// A call through [`StreamingRetry`](crate::StreamingRetry) with an `http::Request<B>`.
-    StreamingRetryFuture<B, ResBody> { Request<ReplayBody<B>>, HttpCopy<Recorder<B>>, ResBody } -> Result<Response<ResBody>, BoxError>
+    StreamingRetryFuture<B, ResBody> { Request<ReplayBody<B>>, HttpCopy<Recorder<B>>, Response<ResBody>, BoxError }
     where
         S: Service<Request<ReplayBody<B>>, Response = Response<ResBody>, Error: Into<BoxError>>,
         ResBody: Body,
@@ -63,7 +64,7 @@ future! {
 #[cfg(feature = "reqwest")]
 future! {
     /// A call through [`Retry`](crate::Retry) with a `reqwest::Request`, whose error is `E`.
-    ReqwestRetryFuture<E> { reqwest::Request, ReqwestCopy<E>, ReqwestBody } -> Result<reqwest::Response, E>
+    ReqwestRetryFuture<E> { reqwest::Request, ReqwestCopy<E>, reqwest::Response, E }
     where
         S: Service<reqwest::Request, Response = reqwest::Response, Error = E>,
         E: ServiceError + From<OwnError>,

@@ -1,5 +1,6 @@
 //! The way in for tower services.
 
+mod call;
 pub mod future;
 mod streaming;
 
@@ -13,12 +14,13 @@ use tower::{BoxError, Layer, Service};
 pub use streaming::{StreamingRetry, StreamingRetryLayer};
 
 use crate::body::{ReadAhead, ReadBodies};
-use crate::driver::Call;
-use crate::exchange::{self, Cloned, HttpCopy};
+use crate::driver::{Call, Clock};
+use crate::exchange::{Cloned, Exchanging, HttpCopy};
 #[cfg(feature = "reqwest")]
-use crate::exchange::{OwnError, ReqwestCopy, ServiceError};
+use crate::exchange::{OwnError, ReqwestCopy, ServiceError, read_reqwest_bodies};
 use crate::policy::RetryPolicy;
 use crate::rules::{Address, Target};
+use call::ServiceCall;
 
 /// A tower [`Layer`] that retries transient failures.
 ///
@@ -122,7 +124,7 @@ impl<R> RetryLayer<R> {
         let policy = self.policy.overridden_by(extensions.get());
         let target = Target { method: request.method(), address: Address::Uri(request.uri()) };
         let safety = policy.safety(target, request.headers(), extensions, false);
-        Call::for_request(policy, safety).in_scope(extensions.get().copied())
+        Call::for_request(Clock::Runtime, policy, safety, Some(target), extensions.get().copied())
     }
 }
 
@@ -213,7 +215,8 @@ where
         let body = Cloned { body: request.body().clone(), is_trusted: self.layer.trusts_clone };
         let (copy, read_bodies) =
             (HttpCopy::new(&request, body), self.layer.response_bodies.read_bodies());
-        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy, read_bodies) }
+        let attempts = Exchanging::begin(call, copy, read_bodies);
+        Self::Future { call: ServiceCall::new(&mut self.inner, request, attempts) }
     }
 }
 
@@ -236,10 +239,11 @@ where
         let (policy, extensions) = (&self.layer.policy, http::Extensions::new());
         let target = Target { method: request.method(), address: Address::Url(request.url()) };
         let safety = policy.safety(target, request.headers(), &extensions, false);
-        let call = Call::for_request(policy.clone(), safety);
+        let call = Call::for_request(Clock::Runtime, policy.clone(), safety, Some(target), None);
         let copy = ReqwestCopy::new(&mut request, None, policy);
-        let read_bodies = exchange::read_reqwest_bodies();
-        Self::Future { call: exchange::begin(&mut self.inner, call, request, copy, read_bodies) }
+        let read_bodies = read_reqwest_bodies();
+        let attempts = Exchanging::begin(call, copy, read_bodies);
+        Self::Future { call: ServiceCall::new(&mut self.inner, request, attempts) }
     }
 }
 

@@ -3,25 +3,24 @@
 mod choices;
 #[cfg(not(target_os = "unknown"))]
 mod download;
-mod loan;
 mod receipt;
 mod request_ext;
 #[cfg(not(target_os = "unknown"))]
 mod upload;
 
 use std::mem;
-use std::sync::Mutex;
+use std::pin::Pin;
 
 use http::Extensions;
 use reqwest::{Request, Response};
-use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestBuilder};
+use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestBuilder, Result};
 
 pub use request_ext::RetryRequestExt;
 
-use crate::exchange::{self, ReqwestCopy};
+use crate::exchange::redirect::Watched;
+use crate::exchange::{self, Exchange, Exchanging, ReqwestCopy, ResendCount};
 use crate::platform::BoxFuture;
 use crate::policy::RetryPolicy;
-use loan::Loan;
 use receipt::Receipt;
 
 /// A reqwest-middleware [`Middleware`] that retries transient failures.
@@ -55,35 +54,61 @@ impl Middleware for RetryMiddleware {
         mut request: Request,
         extensions: &'extensions mut Extensions,
         next: Next<'next>,
-    ) -> BoxFuture<'future, Result<Response, Error>>
+    ) -> BoxFuture<'future, Result<Response>>
     where
         'this: 'future,
         'extensions: 'future,
         'next: 'future,
     {
+        let mut call = choices::call_for(&self.policy, &mut request, extensions);
+        let signer = Receipt::open(extensions, &request, &call.policy);
+        call.always_reports = signer.is_some();
+        let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
+        let mut attempts = Exchanging::begin(call, copy, exchange::read_reqwest_bodies());
+        let mut original = Some(request);
+
         Box::pin(async move {
-            let (lender, signer);
-            // What is declared in this block takes no room in the future.
-            let ending = {
-                let mut call = choices::call_for(&self.policy, &mut request, extensions);
-                signer = Receipt::open(extensions, &request, &call.policy);
-                call.always_reports = signer.is_some();
-                let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
-                lender = Mutex::new((extensions, 0));
-                // The rest of the chain as a service, whose future is boxed for the same reason.
-                let mut chain = tower::service_fn(|request| {
-                    let (mut loan, next) = (Loan::from(&lender), &next);
-                    Box::pin(async move { next.clone().run(request, loan.extensions()).await })
+            let mut lent = Lent { extensions, has_count: false };
+            loop {
+                let mut attempt = attempts.is_sending().then(|| {
+                    let mut request = original.take().unwrap_or_else(|| {
+                        lent.count(attempts.call.resend_count());
+                        attempts.rebuild()
+                    });
+                    let watch = attempts.watch(&mut request);
+                    Watched::new(next.clone().run(request, lent.extensions), watch)
                 });
-                let read_bodies = exchange::read_reqwest_bodies();
-                exchange::begin(&mut chain, call, request, copy, read_bodies)
+                let advance = attempts.advance(Pin::new(&mut attempt), Exchange::poll_body);
+                if let Some(mut outcome) = advance.await {
+                    if let Some(signer) = signer {
+                        signer.sign(attempts.call.report());
+                    }
+                    exchange::attach_report(&mut outcome, attempts.call.report());
+                    return outcome;
+                }
             }
-            .await;
-            if let Some(signer) = signer {
-                signer.sign(ending.1);
-            }
-            exchange::finish(ending)
         })
+    }
+}
+
+/// The caller's extensions. A [`ResendCount`] does not outlive the call, even if that is cancelled.
+struct Lent<'a> {
+    extensions: &'a mut Extensions,
+    has_count: bool,
+}
+
+impl Lent<'_> {
+    fn count(&mut self, resends: u32) {
+        self.extensions.insert(ResendCount(resends));
+        self.has_count = true;
+    }
+}
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        if self.has_count {
+            self.extensions.remove::<ResendCount>();
+        }
     }
 }
 

@@ -122,7 +122,7 @@ impl RetryPolicy {
         self.0.limits.pacing.is_on() || self.budget().is_some_and(|budget| budget.has_lines())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn safety(
         &self,
         target: Target<'_>,

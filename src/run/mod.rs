@@ -9,9 +9,8 @@ pub use as_error::{AsError, kind};
 pub use error::RunError;
 pub use reconnect::Reconnect;
 
-use crate::driver::{Call, Clock};
+use crate::driver::{Beginning, Call, Clock};
 use crate::policy::RetryPolicy;
-use task::Beginning;
 
 impl RetryPolicy {
     /// Retries an async operation. **Calling this asserts that the operation is safe to repeat.**

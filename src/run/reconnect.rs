@@ -5,9 +5,9 @@ use std::future::ready;
 use std::io;
 use std::time::Duration;
 
-use super::task::{self, Beginning, Fault};
+use super::task::{self, Fault};
 use super::{AsError, RunError};
-use crate::driver::{Call, Clock};
+use crate::driver::{Beginning, Call, Clock};
 use crate::platform::{Instant, now};
 use crate::policy::RetryPolicy;
 
@@ -80,7 +80,7 @@ impl Reconnect {
         let beginning = if was_unstable {
             let dropped =
                 io::Error::new(io::ErrorKind::ConnectionAborted, "the connection did not stay up");
-            Beginning::Failure(Fault::Ours(dropped.into()))
+            Beginning::Failure(Err(Fault::Ours(dropped.into())))
         } else if now() < call.progress.backoff_ends() {
             Beginning::RestOfWait
         } else {
@@ -106,7 +106,7 @@ impl Reconnect {
         error: E,
     ) -> Result<(), RunError<E>> {
         // The caller makes the real try, so ours has nothing to do.
-        let beginning = Beginning::Failure(error.into());
+        let beginning = Beginning::Failure(Err(error.into()));
         task::retry(|| ready(Ok(())), E::view, self.current_outage().0, beginning)
             .await
             .inspect_err(|_| self.outage = None)

@@ -1,13 +1,14 @@
 //! A function of the caller's, as an operation for the loop.
 
 use std::convert::Infallible;
+use std::marker::PhantomData;
 
 use tower::BoxError;
 
 use super::RunError;
 use super::as_error::Viewer;
 use crate::body::ReadAhead;
-use crate::driver::{Attempts, Call, Operation};
+use crate::driver::{Attempts, Beginning, Call, Operation};
 use crate::rules::{Cause, Outcome, Target};
 
 pub(crate) enum Fault<E> {
@@ -22,31 +23,20 @@ impl<E> From<E> for Fault<E> {
     }
 }
 
-/// Where the loop picks the call up.
-pub(crate) enum Beginning<E> {
-    Attempt,
-    RestOfWait,
-    Failure(Fault<E>),
-}
-
 pub(crate) async fn retry<F, Fut, T, E>(
     mut make: F,
     view: Viewer<E>,
     call: &mut Call,
-    beginning: Beginning<E>,
+    beginning: Beginning<Result<T, Fault<E>>>,
 ) -> Result<T, RunError<E>>
 where
     F: FnMut() -> Fut,
     Fut: Future<Output = Result<T, E>>,
 {
-    let first = matches!(beginning, Beginning::Attempt).then(&mut make);
-    let mut last_error = None;
-    let task = Task { make, view, last_error: &mut last_error };
-    let attempts = match beginning {
-        Beginning::Failure(fault) => Attempts::after(Err(fault), task, call),
-        _ => Attempts::new(task, call, first),
-    };
-    let (outcome, report) = attempts.await;
+    let mut attempts =
+        Attempts::new(Task { view, last_error: None, value: PhantomData }, call, beginning);
+    let outcome = attempts.run(|_, _| make()).await;
+    let (last_error, report) = (attempts.operation.last_error, attempts.call.report());
     outcome.map_err(|fault| {
         let cause = describe(view, &fault).map_or(Cause::Unknown, Cause::of);
         match fault {
@@ -63,25 +53,20 @@ fn describe<E>(view: Viewer<E>, fault: &Fault<E>) -> Option<crate::rules::AnyErr
     }
 }
 
-struct Task<'a, F, E> {
-    make: F,
+struct Task<T, E> {
     view: Viewer<E>,
     /// Outlives attempts that time out, so that the caller can still be given a real error.
-    last_error: &'a mut Option<E>,
+    last_error: Option<E>,
+    value: PhantomData<fn() -> T>,
 }
 
-impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Operation for Task<'_, F, E> {
-    type Attempt = Fut;
+impl<T, E> Operation for Task<T, E> {
     type Value = T;
     type Error = Fault<E>;
     type Body = Infallible;
 
     fn target(&self) -> Option<Target<'_>> {
         None
-    }
-
-    fn start(&mut self, _resend_count: u32) -> Fut {
-        (self.make)()
     }
 
     fn own_error(&self, error: BoxError) -> Fault<E> {
@@ -94,7 +79,7 @@ impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Operation for 
 
     fn discard(&mut self, outcome: Result<T, Fault<E>>, _: bool) -> Option<ReadAhead<Infallible>> {
         if let Err(Fault::Theirs(error)) = outcome {
-            *self.last_error = Some(error);
+            self.last_error = Some(error);
         }
         None
     }

@@ -80,8 +80,8 @@ enum Next {
     Unmade,
     Making(Making),
     Made(Box<Request>),
-    /// The current body has yielded nothing, so it serves again.
-    Unused,
+    /// The current body serves, unless it has yielded something.
+    Current,
 }
 
 impl FreshBodies {
@@ -91,7 +91,7 @@ impl FreshBodies {
         }
         Self {
             factory,
-            next: Next::Unmade,
+            next: Next::Current,
             current: record_stream(first, 0),
             headers: HeaderMap::new(),
         }
@@ -110,9 +110,9 @@ impl FreshBodies {
     /// Until some of a body has been read, nothing shows whether it was wrapped.
     pub(super) fn reclaim(&mut self) -> bool {
         if self.current.as_mut().is_some_and(Recorder::rewind) {
-            self.next = Next::Unused;
             return true;
         }
+        self.next = Next::Unmade;
         self.current.take().is_none_or(|mut current| current.abandon()) && self.is_replayable()
     }
 
@@ -128,7 +128,7 @@ impl FreshBodies {
 
     /// `request` has the headers of the first attempt.
     pub(super) fn fit_next(&mut self, request: &mut Request) {
-        if let Next::Made(mut made) = mem::replace(&mut self.next, Next::Unmade) {
+        if let Next::Made(mut made) = mem::replace(&mut self.next, Next::Current) {
             self.headers = mem::take(made.headers_mut());
             *request.body_mut() = made.body_mut().take();
             self.current = record_stream(request, 0);

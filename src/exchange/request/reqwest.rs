@@ -59,16 +59,22 @@ impl<E> ReqwestCopy<E> {
                 .map_or(BodySource::InTemplate, BodySource::Recorded),
         };
         let headers = FlatHeaders::new(request.headers());
-        // What `try_clone` must not see is taken out, and put back.
-        let mut map = mem::take(request.headers_mut());
-        let stream = request.body_mut().take_if(|body| body.as_bytes().is_none());
-        let template = clone_streamless(request);
-        mem::swap(request.headers_mut(), &mut map);
-        if stream.is_some() {
-            *request.body_mut() = stream;
-        }
-        Self { template, headers, body, shunned: None, error: PhantomData }
+        Self { template: template_of(request), headers, body, shunned: None, error: PhantomData }
     }
+}
+
+/// What `try_clone` must not see is taken out, and put back.
+#[inline(always)]
+fn template_of(request: &mut Request) -> Request {
+    let headers = mem::take(request.headers_mut());
+    let stream = request.body_mut().take_if(|body| body.as_bytes().is_none());
+    let template = clone_streamless(request);
+    // The empty map owns nothing, and dropping it would cost a call.
+    mem::forget(mem::replace(request.headers_mut(), headers));
+    if stream.is_some() {
+        *request.body_mut() = stream;
+    }
+    template
 }
 
 /// reqwest's error has no constructor, but a body that fails yields one.

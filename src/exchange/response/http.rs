@@ -12,7 +12,7 @@ use crate::rules::{Outcome, Target};
 /// What an h2 body of unknown length counts for.
 const ASSUMED_BODY_BYTES: usize = 64 * 1024;
 
-impl<B: Body> Reply for Response<B> {
+impl<B> Reply for Response<B> {
     type Body = B;
 
     fn outcome(&self) -> Outcome<'_> {
@@ -46,7 +46,10 @@ impl<B: Body> Reply for Response<B> {
         (Self::from_parts(parts, body), other)
     }
 
-    fn footprint(&self) -> Footprint {
+    fn footprint(&self) -> Footprint
+    where
+        B: Body,
+    {
         let nothing = Footprint::default();
         let length = self.body().size_hint().exact().map(|it| it.try_into().unwrap_or(usize::MAX));
         if self.body().is_end_stream() {

@@ -6,6 +6,7 @@ mod http;
 pub(crate) mod reqwest;
 
 use ::http::{Extensions, HeaderMap, HeaderValue};
+use http_body::Body;
 
 use super::redirect::Source;
 use crate::body::ReadBodies;
@@ -36,13 +37,16 @@ pub(crate) trait Reply: Sized {
     fn map_body<T>(self, change: impl FnOnce(Self::Body) -> (Self::Body, T)) -> (Self, T);
 
     /// What it ties up while its body is unread.
-    fn footprint(&self) -> Footprint {
+    fn footprint(&self) -> Footprint
+    where
+        Self::Body: Body,
+    {
         Footprint { pins_socket: true, ..Footprint::default() }
     }
 }
 
 /// Reading ahead frees the connection, and keeps reqwest's own timeout from spoiling the body.
-pub(crate) fn keep<R: Reply>(
+pub(crate) fn keep<R: Reply<Body: Body>>(
     mut response: R,
     read: Option<ReadBodies<R::Body>>,
 ) -> (R, Kept<R::Body>) {

@@ -8,8 +8,6 @@ use super::{Reply, Source};
 use crate::body::ReadBodies;
 use crate::rules::{Outcome, Target};
 
-pub(crate) type ReqwestBody = Body;
-
 #[inline]
 pub(crate) fn read_reqwest_bodies() -> Option<ReadBodies<Body>> {
     Some(ReadBodies::new(Body::wrap))

@@ -10,7 +10,7 @@ use crate::engine::Footprint;
 use crate::rules::{Outcome, Target};
 
 /// What the loop sees of the body: always empty.
-pub(crate) type ReqwestBody = String;
+type ReqwestBody = String;
 
 pub(crate) fn read_reqwest_bodies() -> Option<ReadBodies<ReqwestBody>> {
     None

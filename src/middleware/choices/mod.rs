@@ -10,7 +10,7 @@ use http::Extensions;
 use reqwest::Request;
 use reqwest_middleware::RequestBuilder;
 
-use crate::driver::Call;
+use crate::driver::{Call, Clock};
 use crate::policy::RetryPolicy;
 use crate::rules::{Address, Idempotent, Target};
 
@@ -50,5 +50,5 @@ pub(super) fn call_for(policy: &RetryPolicy, request: &mut Request, shared: &Ext
     }
     let target = Target { method: request.method(), address: Address::Url(request.url()) };
     let safety = policy.safety(target, request.headers(), shared, is_idempotent);
-    Call::for_request(policy, safety).in_scope(shared.get().copied())
+    Call::for_request(Clock::Runtime, policy, safety, Some(target), shared.get().copied())
 }

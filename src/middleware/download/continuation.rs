@@ -4,13 +4,12 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use reqwest::Request;
 use tower::BoxError;
 
 use super::fetch::{Download, Resumed, Setback};
-use crate::driver::{Attempts, Call, Clock, Operation};
+use crate::driver::{Attempts, Beginning, Call, Clock, Operation};
 use crate::exchange::ResendCount;
-use crate::middleware::BoxFuture;
-use crate::policy::RetryPolicy;
 use crate::rules::range::Remainder;
 use crate::rules::{Address, Outcome, Target};
 
@@ -22,34 +21,27 @@ impl Download {
     ) -> Result<Resumed, BoxError> {
         let (resuming, requesting) = self.policy.for_resuming();
         let call = Call::new(Clock::Runtime, resuming).in_scope(self.extensions.get().copied());
-        let continuation = Continuation { download: self, owed, requesting };
-        let (outcome, _) = Attempts::after(Err(Setback::Error(cut)), continuation, call).await;
+        let cut = Beginning::Failure(Err(Setback::Error(cut)));
+        let fetch = |_: &mut _, call: &Call| {
+            let mut extensions = self.extensions.clone();
+            extensions.insert(requesting.clone());
+            extensions.insert(ResendCount(call.resend_count()));
+            Arc::clone(&self).fetch(owed.clone(), extensions)
+        };
+        let outcome = Attempts::new(Continuation(&self.request), call, cut).run(fetch).await;
         outcome.map_err(Setback::into_error)
     }
 }
 
-struct Continuation {
-    download: Arc<Download>,
-    owed: Remainder,
-    requesting: RetryPolicy,
-}
+struct Continuation<'a>(&'a Request);
 
-impl Operation for Continuation {
-    type Attempt = BoxFuture<'static, Result<Resumed, Setback>>;
+impl Operation for Continuation<'_> {
     type Value = Resumed;
     type Error = Setback;
     type Body = Infallible;
 
     fn target(&self) -> Option<Target<'_>> {
-        let request = &self.download.request;
-        Some(Target { method: request.method(), address: Address::Url(request.url()) })
-    }
-
-    fn start(&mut self, resend_count: u32) -> Self::Attempt {
-        let mut extensions = self.download.extensions.clone();
-        extensions.insert(self.requesting.clone());
-        extensions.insert(ResendCount(resend_count));
-        Box::pin(Arc::clone(&self.download).fetch(self.owed.clone(), extensions))
+        Some(Target { method: self.0.method(), address: Address::Url(self.0.url()) })
     }
 
     fn own_error(&self, error: BoxError) -> Setback {
