@@ -4,7 +4,6 @@ use std::future::ready;
 use std::mem;
 use std::time::Instant;
 
-use http::Extensions;
 use reqwest::blocking::{Client, Request, RequestBuilder, Response};
 use reqwest::{Body, Error, Result};
 use tower::BoxError;
@@ -53,7 +52,7 @@ impl BlockingRetryExt for RequestBuilder {
         let (client, request) = self.build_split();
         let request = request?;
         let target = target_of(&request);
-        let safety = policy.safety(target, request.headers(), &Extensions::new(), false);
+        let safety = policy.safety(target, request.headers(), None);
         let call = Call::for_request(Clock::Thread, policy.clone(), safety, Some(target), None);
         let sending = Sending::new(client, request, safety);
         let mut attempts = Attempts::new(sending, call, Beginning::Attempt);

@@ -14,7 +14,7 @@ use crate::engine::{
 };
 use crate::platform::{Instant, calendar_time};
 use crate::policy::{RetryPolicy, Verdict};
-use crate::rules::{Attempt, Peek, RetryScope, Target, hints};
+use crate::rules::{Attempt, Conflict, Peek, RetryScope, Target, hints};
 
 pub(crate) struct Call {
     pub policy: RetryPolicy,
@@ -127,16 +127,15 @@ impl Call {
         evidence: &Evidence,
         scope: &Scope,
     ) -> Step {
-        let (now, status, conditions) = (self.now(), attempt.status(), evidence.conditions);
-        let is_write = self.safety != Safety::Harmless;
-        let has_key = self.safety == Safety::Keyed || conditions.has_key;
-        let is_conflict = is_write
-            && self.report().may_have_been_applied()
-            && matches!(status, Some(StatusCode::CONFLICT | StatusCode::PRECONDITION_FAILED));
-        let is_still_running = is_conflict && has_key && status == Some(StatusCode::CONFLICT);
+        let (now, status, mut conditions) = (self.now(), attempt.status(), evidence.conditions);
+        conditions.has_key |= self.safety == Safety::Keyed;
+        let write = attempt.method().filter(|_| self.safety != Safety::Harmless);
+        let conflict = write
+            .filter(|_| self.report().may_have_been_applied())
+            .and_then(|method| Conflict::of(method, status?, conditions.has_key));
         // Only the client that sent early data may send it again (RFC 8470, 5.2).
         let is_too_early = conditions.is_early_data && status == Some(StatusCode::TOO_EARLY);
-        let is_final = verdict == Verdict::Final && !is_conflict
+        let is_final = verdict == Verdict::Final && conflict.is_none()
             || verdict == Verdict::Accepted
             || is_too_early;
 
@@ -149,11 +148,10 @@ impl Call {
         }
 
         let is_cheap_to_keep = attempt.headers().is_none();
-        if is_conflict {
+        if conflict.is_some() {
             self.last_failure = Aftermath::MayBeOwnConflict;
-        } else if is_write
-            && !evidence.refused
-            && (has_key || conditions.has_precondition || is_cheap_to_keep)
+        } else if !evidence.refused
+            && write.is_some_and(|it| is_cheap_to_keep || Conflict::is_likely(it, conditions))
         {
             self.last_failure = Aftermath::MayCauseConflict;
         }
@@ -172,7 +170,7 @@ impl Call {
             vetoed: verdict == Verdict::Vetoed,
             safety: self.safety,
             refused: evidence.refused,
-            own_conflict: verdict == Verdict::Final && !is_still_running,
+            own_conflict: verdict == Verdict::Final && conflict == Some(Conflict::Lasting),
             body_lost: evidence.body_lost,
             inner_wrote: heeds_inner && scope.wrote(attempt.target),
             inner_gave_up: heeds_inner && scope.gave_up(attempt.target, attempt.cause())

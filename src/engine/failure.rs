@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{StopReason, Strain};
 
-/// Whether an operation may be repeated after the server has acted on it.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+/// Whether an operation may be repeated after the server has acted on it. The greatest is strictest.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Safety {
     /// It changes nothing, or the caller of `run` has vouched for it.
     #[default]

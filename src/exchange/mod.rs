@@ -54,16 +54,22 @@ impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Exchanging<C, R,
         )
     }
 
-    /// Puts a write under a new watch. The attempt that sends it must be wrapped in `Watched`.
+    /// Puts a write for the service `S` under a new watch, if it needs one. The attempt that sends it
+    /// must be wrapped in `Watched`.
     #[inline(always)]
-    pub(crate) fn watch(&mut self, request: &mut C::Request) -> Option<Watch> {
+    pub(crate) fn watch<S>(&mut self, request: &mut C::Request) -> Option<Watch> {
         if self.call.safety == Safety::Harmless {
             return None;
         }
-        let (watch, outer) = C::watch(request);
+        let (watch, outer) = if redirect::is_bare_client::<S>() {
+            (None, C::take_watch(request))
+        } else {
+            let (watch, outer) = C::watch(request);
+            (Some(watch), outer)
+        };
         outer.iter().for_each(|outer| outer.count_inner_send(1));
-        (self.operation.watch, self.operation.outer_watch) = (Some(watch.clone()), outer);
-        Some(watch)
+        (self.operation.watch, self.operation.outer_watch) = (watch.clone(), outer);
+        watch
     }
 
     pub(crate) fn rebuild(&mut self) -> C::Request {

@@ -40,7 +40,7 @@ where
         S: Clone,
     {
         let (attempt, original) = if attempts.is_sending() {
-            let watch = attempts.watch(&mut request);
+            let watch = attempts.watch::<S>(&mut request);
             (Some(Watched::new(service.call(request), watch)), None)
         } else {
             // Dropping the instance that was made ready frees any permit that it holds.
@@ -71,7 +71,7 @@ where
             }
             let mut request =
                 this.original.take().map_or_else(|| this.attempts.rebuild(), |it| *it);
-            let watch = this.attempts.watch(&mut request);
+            let watch = this.attempts.watch::<S>(&mut request);
             this.attempt.set(Some(Watched::new(this.service.call(request), watch)));
         }
     }

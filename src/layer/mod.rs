@@ -19,7 +19,7 @@ use crate::exchange::{Cloned, Exchanging, HttpCopy};
 #[cfg(feature = "reqwest")]
 use crate::exchange::{OwnError, ReqwestCopy, ServiceError, read_reqwest_bodies};
 use crate::policy::RetryPolicy;
-use crate::rules::{Address, Target};
+use crate::rules::{Address, Target, marked_safe};
 use call::ServiceCall;
 
 /// A tower [`Layer`] that retries transient failures.
@@ -123,7 +123,7 @@ impl<R> RetryLayer<R> {
         let extensions = request.extensions();
         let policy = self.policy.overridden_by(extensions.get());
         let target = Target { method: request.method(), address: Address::Uri(request.uri()) };
-        let safety = policy.safety(target, request.headers(), extensions, false);
+        let safety = policy.safety(target, request.headers(), marked_safe(extensions));
         Call::for_request(Clock::Runtime, policy, safety, Some(target), extensions.get().copied())
     }
 }
@@ -236,9 +236,9 @@ where
 
     fn call(&mut self, mut request: reqwest::Request) -> Self::Future {
         // reqwest keeps a request's own extensions private.
-        let (policy, extensions) = (&self.layer.policy, http::Extensions::new());
+        let policy = &self.layer.policy;
         let target = Target { method: request.method(), address: Address::Url(request.url()) };
-        let safety = policy.safety(target, request.headers(), &extensions, false);
+        let safety = policy.safety(target, request.headers(), None);
         let call = Call::for_request(Clock::Runtime, policy.clone(), safety, Some(target), None);
         let copy = ReqwestCopy::new(&mut request, None, policy);
         let read_bodies = read_reqwest_bodies();

@@ -75,7 +75,7 @@ impl Middleware for RetryMiddleware {
                         lent.count(attempts.call.resend_count());
                         attempts.rebuild()
                     });
-                    let watch = attempts.watch(&mut request);
+                    let watch = attempts.watch::<Next<'_>>(&mut request);
                     Watched::new(next.clone().run(request, lent.extensions), watch)
                 });
                 let advance = attempts.advance(Pin::new(&mut attempt), Exchange::poll_body);

@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Extensions, HeaderMap};
+use http::HeaderMap;
 
 pub use builder::RetryPolicyBuilder;
 pub use validate::ConfigError;
@@ -44,6 +44,8 @@ struct Shared {
     limits: Limits,
     budget: Option<Arc<Budget>>,
     reconnecting: bool,
+    /// Whether a rule's `Rejected` counts as proof.
+    trusts_rules: bool,
 }
 
 /// The policy's opinion of an attempt, before any limit is applied.
@@ -105,7 +107,7 @@ impl RetryPolicy {
         let limits = settings.limits();
         let needs_lines = limits.budgeted || limits.pacing.is_on();
         let budget = needs_lines.then(|| Arc::new(Budget::new(settings.budget)));
-        Self(Arc::new(Shared { limits, settings, budget, reconnecting: false }))
+        Self(Arc::new(Shared { limits, settings, budget, reconnecting: false, trusts_rules: true }))
     }
 
     pub(crate) fn limits(&self) -> &Limits {
@@ -127,8 +129,7 @@ impl RetryPolicy {
         &self,
         target: Target<'_>,
         headers: &HeaderMap,
-        extensions: &Extensions,
-        is_marked: bool,
+        marked_safe: Option<bool>,
     ) -> Safety {
         let settings = &self.0.settings;
         let is_recognised = || {
@@ -137,7 +138,7 @@ impl RetryPolicy {
                 settings.idempotent_if.iter().any(|it| it(target.method, &uri, headers))
             })
         };
-        match safety(target.method, headers, extensions, is_marked) {
+        match safety(target.method, headers, marked_safe) {
             Some(Safety::Keyed) | None if settings.retry_non_idempotent => Safety::Idempotent,
             Some(safety) => safety,
             // What the predicate saw may be a key, which another call would not share.
@@ -169,7 +170,8 @@ impl RetryPolicy {
             Some(Decision::ReadBody) => return None,
             Some(Decision::Retry) => Verdict::Transient(None),
             Some(Decision::RetryAfter(wait)) => Verdict::Transient(Some(wait)),
-            Some(Decision::Rejected { after }) => Verdict::Rejected(after),
+            Some(Decision::Rejected { after }) if self.0.trusts_rules => Verdict::Rejected(after),
+            Some(Decision::Rejected { after }) => Verdict::Transient(after),
             Some(Decision::Stop) if !self.is_transient(attempt) => Verdict::Accepted,
             _ if !self.is_transient(attempt) => Verdict::Final,
             Some(Decision::Stop) => Verdict::Vetoed,

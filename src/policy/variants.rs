@@ -38,6 +38,11 @@ impl RetryPolicy {
         self.changed(|policy| policy.limits.max_retries = 0)
     }
 
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn without_proof_by_rule(&self) -> Self {
+        self.changed(|policy| policy.trusts_rules = false)
+    }
+
     /// Splits the policy between the loop that resumes a download and each request that it sends.
     /// The time limits go to the requests, since they never cut the reading of a body. So does
     /// the pacing, or each request would wait for two turns.

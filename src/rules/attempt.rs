@@ -131,9 +131,7 @@ impl<'a> Attempt<'a> {
     pub(crate) fn hint(&self, now: fn() -> SystemTime) -> Option<Duration> {
         match self.outcome {
             Outcome::Response(_, headers) => hints::wait(headers, now),
-            Outcome::Error(error) => {
-                error_chain::links(error?).find_map(|link| link.downcast_ref::<Mark>())?.wait
-            }
+            Outcome::Error(error) => error_chain::find::<Mark>(error?)?.wait,
         }
     }
 }

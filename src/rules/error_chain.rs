@@ -12,6 +12,11 @@ pub(super) fn links(error: AnyError<'_>) -> impl Iterator<Item = AnyError<'_>> {
     std::iter::successors(Some(error), |link| below(*link)).take(MAX_LINKS)
 }
 
+/// The outermost link of type `T`.
+pub(crate) fn find<T: std::error::Error + 'static>(error: AnyError<'_>) -> Option<&T> {
+    links(error).find_map(|link| link.downcast_ref())
+}
+
 fn below(link: AnyError<'_>) -> Option<AnyError<'_>> {
     if let Some(io) = link.downcast_ref::<io::Error>() {
         return io.get_ref().map(|payload| payload as AnyError<'_>);

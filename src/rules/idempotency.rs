@@ -6,7 +6,9 @@ use crate::engine::Safety;
 
 static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
-/// A request extension that says the request is safe to repeat, whatever its method.
+/// An extension on an `http::Request` that says it is safe to repeat, whatever its method.
+///
+/// On reqwest-middleware call `.idempotent()`, since side requests may share a call's extensions.
 ///
 /// ```
 /// let search = http::Request::post("http://localhost/search")
@@ -23,22 +25,28 @@ pub struct Idempotent;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NotIdempotent;
 
-/// What the request itself says. `is_marked` stands for an [`Idempotent`] that is kept elsewhere.
+/// Whether a request's own extensions say that it is safe to repeat, or that it is not.
+#[inline]
+pub(crate) fn marked_safe(extensions: &Extensions) -> Option<bool> {
+    let is_unsafe = extensions.get::<NotIdempotent>().map(|_| false);
+    is_unsafe.or_else(|| extensions.get::<Idempotent>().map(|_| true))
+}
+
+/// What the request itself says.
 #[inline]
 pub(crate) fn safety(
     method: &Method,
     headers: &HeaderMap,
-    extensions: &Extensions,
-    is_marked: bool,
+    marked_safe: Option<bool>,
 ) -> Option<Safety> {
     // A blank key, as from an unset variable, gives the server nothing to recognise.
     let has_key =
         || headers.get(&IDEMPOTENCY_KEY).is_some_and(|key| !key.as_bytes().trim_ascii().is_empty());
-    if extensions.get::<NotIdempotent>().is_some() {
+    if marked_safe == Some(false) {
         Some(Safety::Once)
     } else if method.is_safe() {
         Some(Safety::Harmless)
-    } else if method.is_idempotent() || is_marked || extensions.get::<Idempotent>().is_some() {
+    } else if method.is_idempotent() || marked_safe == Some(true) {
         Some(Safety::Idempotent)
     } else {
         has_key().then_some(Safety::Keyed)

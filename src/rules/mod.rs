@@ -4,7 +4,8 @@
 mod attempt;
 mod cause;
 mod classify;
-mod error_chain;
+mod conflict;
+pub(crate) mod error_chain;
 pub(crate) mod hints;
 mod idempotency;
 mod marked;
@@ -22,10 +23,9 @@ pub use scope::RetryScope;
 
 pub(crate) use attempt::{Outcome, Peek};
 pub(crate) use classify::is_certificate_early;
-pub(crate) use idempotency::{Conditions, safety};
+pub(crate) use conflict::Conflict;
+pub(crate) use idempotency::{Conditions, marked_safe, safety};
 pub(crate) use proof::Refusal;
-#[cfg(feature = "reqwest")]
-pub(crate) use proof::url_of;
 pub(crate) use target::{Address, Target};
 
 /// A borrowed error of any type.

@@ -63,9 +63,3 @@ impl Refusal {
         None
     }
 }
-
-/// The URL of the request that a reqwest error is about.
-#[cfg(feature = "reqwest")]
-pub(crate) fn url_of(error: AnyError<'_>) -> Option<&reqwest::Url> {
-    error_chain::links(error).find_map(|link| link.downcast_ref::<reqwest::Error>())?.url()
-}

@@ -11,6 +11,7 @@ scenarios!(paused clock, every way:
     a_conflict_that_cannot_be_ours_is_returned,
     a_lost_reply_is_returned_in_place_of_a_conflict,
     a_keyed_resend_waits_for_the_first_to_finish,
+    a_delete_is_not_told_that_what_it_deleted_was_never_there,
 );
 
 fn with(method: Method, name: &'static str) -> Request<Body> {
@@ -62,6 +63,22 @@ async fn a_keyed_resend_waits_for_the_first_to_finish(way: Way) {
             (client.status(with(Method::POST, "idempotency-key")).await, server.count()),
             (status, sends)
         );
+    }
+}
+
+async fn a_delete_is_not_told_that_what_it_deleted_was_never_there(way: Way) {
+    for (method, statuses, status) in [
+        (Method::DELETE, &[502, 404][..], 502),
+        (Method::DELETE, &[504, 429, 410], 504),
+        (Method::DELETE, &[502, 204], 204),
+        (Method::DELETE, &[429, 404], 404),
+        (Method::DELETE, &[404], 404),
+        (Method::PUT, &[502, 404], 404),
+    ] {
+        let server = Memory::statuses(statuses);
+        let client = Client::over(server.clone(), way, exact());
+        assert_eq!(client.status(request(method, URL, "")).await, status, "{statuses:?}");
+        assert_eq!(server.count(), statuses.len());
     }
 }
 

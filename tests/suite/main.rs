@@ -8,6 +8,7 @@ mod classification;
 mod conflicts;
 mod connecting;
 mod downloads;
+mod foreign_errors;
 mod grpc;
 mod hints;
 mod holding;

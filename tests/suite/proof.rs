@@ -272,25 +272,3 @@ async fn a_body_that_middleware_adds_arrives_whole() {
     let response = Inner::client(add, false).post(echo.url()).send().await.unwrap();
     assert_eq!(response.text().await.unwrap(), "signature");
 }
-
-#[tokio::test]
-async fn a_stream_that_was_sent_in_another_request_is_not_resent() {
-    let (server, closed) = (Server::scripted([Act::status(200)]), ClosedPort::new().url());
-    let hyper = hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new())
-        .build_http();
-    let rebuild = service_fn(move |write: Request<Body>| {
-        let (hyper, closed) = (hyper.clone(), closed.clone());
-        async move {
-            let (parts, body) = write.into_parts();
-            hyper.request(Request::post(&parts.uri).body(body)?).await?;
-            Ok(hyper.request(get(&closed)).await?.map(Body::wrap))
-        }
-    });
-    assert!(
-        Client::over(rebuild, Way::StreamingLayer, quick())
-            .send(post(&server.url()))
-            .await
-            .is_err()
-    );
-    assert_eq!(server.methods(), ["POST"]);
-}

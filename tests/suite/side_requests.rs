@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use futures_util::FutureExt;
 use http::Extensions;
-use http_backoff::{Marked, Reconnect, RetryMiddleware, RetryPolicy, RetryRequestExt, StopReason};
+use http_backoff::{
+    Decision, Idempotent, Marked, Reconnect, RetryMiddleware, RetryPolicy, RetryRequestExt,
+    StopReason,
+};
 use reqwest_middleware::{ClientBuilder, Middleware, Next};
 use tower::{BoxError, service_fn};
 
@@ -147,6 +150,29 @@ async fn a_side_request_inherits_no_choice_and_signs_no_report() {
             if by_policy { request.retry_policy(reckless.clone()) } else { request.idempotent() };
         let (_, report) = request.send_with_report().await;
         assert_eq!((side.heads().len(), api.heads().len(), report.attempts()), (2, 6, 6));
+    }
+}
+
+#[tokio::test]
+async fn nothing_in_the_shared_extensions_lets_a_write_run_again() {
+    let policies = [
+        quick().retry_non_idempotent(true),
+        quick().idempotent_if(|_, _, _| true),
+        quick().rule(|_| Decision::Rejected { after: None }),
+    ];
+    for policy in policies.map(|policy| policy.build().ok()).into_iter().chain([None]) {
+        let (side, api) =
+            (Server::scripted([Act::status(500)]), Server::scripted([Act::status(500)]));
+        let client = ClientBuilder::new(Network::default().reqwest().build().unwrap())
+            .with(Auditor(side.url()))
+            .with(RetryMiddleware::new(quick().build().unwrap()))
+            .build();
+        let request = match policy {
+            Some(policy) => client.get(api.url()).with_extension(policy),
+            None => client.get(api.url()).with_extension(Idempotent),
+        };
+        request.send().await.unwrap();
+        assert_eq!((side.heads().len(), api.heads().len()), (2, 6));
     }
 }
 

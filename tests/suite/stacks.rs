@@ -133,3 +133,21 @@ async fn a_local_service_has_a_future_with_a_name() {
     assert_eq!(call(&mut service).await.unwrap().status(), 200);
     assert_eq!(service.into_inner().oneshot(Request::new(())).await.unwrap().status(), 200);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_shed_post_is_resent_on_many_threads() {
+    let server = Memory::new(|_, _| async {
+        tokio::time::sleep(ms(20)).await;
+        reply(200)
+    });
+    let service = ServiceBuilder::new()
+        .layer(http_backoff::RetryLayer::new(exact().build().unwrap()))
+        .layer(tower::util::BoxCloneService::layer())
+        .load_shed()
+        .concurrency_limit(1)
+        .map_request(|request: Request<String>| request.map(Body::from))
+        .service(server.clone());
+    let write = || service.clone().oneshot(Request::post(URL).body("a".to_owned()).unwrap());
+    let (first, second) = tokio::join!(write(), write());
+    assert!(first.is_ok() && second.is_ok() && server.count() == 2);
+}

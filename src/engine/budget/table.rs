@@ -84,7 +84,7 @@ impl Table {
     pub(super) fn expire(&self, now: Instant) {
         let second = now.saturating_duration_since(self.created).as_secs();
         let reschedule = |due| (second >= due).then_some(second + SECONDS_BETWEEN_SWEEPS);
-        if self.next_sweep.fetch_update(Relaxed, Relaxed, reschedule).is_ok() {
+        if self.next_sweep.try_update(Relaxed, Relaxed, reschedule).is_ok() {
             for shard in &self.shards {
                 self.locked(shard, |entries| {
                     entries.evict(|line| now >= line.quiet_since() + IDLE_LIFETIME)

@@ -10,11 +10,15 @@
 //!   it. The next wake brings the answer. On HTTP/1 it comes from that task, and on h2 from a newer
 //!   one. A join handle wakes from neither, but from no task or from a runtime's worker, which
 //!   is older, since tokio numbers tasks in order.
+//! - hyper-util's client keeps a copy of the URI for longer than the request. So if it could not
+//!   connect, the path outlives the extensions. Code that only keeps a request drops the path first.
 //! - reqwest drops a request's extensions on taking it. It holds the content type and a body in
 //!   memory until its future ends, or until a redirect turns a POST into a GET.
+//! - An answer from hyper takes one unit of tokio's cooperative budget.
 //! - tower-http's `FollowRedirect`, which reqwest uses, wakes its own task after each hop. That is
 //!   checked at run time wherever nothing else would show a hop.
 
+mod awaits;
 mod planted;
 mod signs;
 mod steps;
@@ -24,9 +28,13 @@ pub(crate) use planted::Witness;
 pub(crate) use signs::Watch;
 pub(crate) use steps::Watched;
 
-use crate::platform::USES_FETCH;
+use std::any::type_name;
+
+use hyper_util::client::legacy;
+
+use crate::platform::{USES_FETCH, local_port};
 use crate::rules::Refusal;
-use signs::{Moment, Signs};
+use signs::{Moment, Signs, is_single_threaded};
 
 /// A refusal, with what the exchange knows about it.
 pub(super) struct Claim {
@@ -40,13 +48,22 @@ pub(super) struct Claim {
 /// What made an outcome.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) enum Source {
-    /// reqwest, for the request's own URL or for another.
+    /// reqwest, for the request's own URL or for another. An error need not name one.
     #[cfg(feature = "reqwest")]
-    Reqwest { same_url: bool, is_h1: bool },
+    Reqwest { same_url: Option<bool>, is_h1: bool },
     /// hyper, or a reqwest client whose response was converted.
     Hyper { is_h1: bool },
-    /// Something that shows no sign of a network.
-    Other,
+    /// An error that is neither's.
+    OtherError,
+    /// A response that shows no sign of a network.
+    Memory,
+}
+
+impl Source {
+    /// For a response that names no URL.
+    pub(crate) fn of_unnamed(extensions: &http::Extensions, is_h1: bool) -> Self {
+        local_port(extensions).map_or(Self::Memory, |_| Self::Hyper { is_h1 })
+    }
 }
 
 impl Watch {
@@ -56,7 +73,7 @@ impl Watch {
         }
         let signs = *self.signs();
         #[cfg(feature = "reqwest")]
-        if matches!(claim.source, Source::Reqwest { same_url: false, .. }) {
+        if matches!(claim.source, Source::Reqwest { same_url: Some(false), .. }) {
             return false;
         }
         if let Some(sends) = signs.inner_sends {
@@ -67,27 +84,46 @@ impl Watch {
             || claim.refusal == Refusal::TurnedAway
                 && !signs.woken.by_reference
                 && signs.is_before_end(signs.nudged);
-        if is_hop || signs.tag_cloned_after_drop {
+        let may_hide_exchange = signs.awaited_more && claim.source != Source::Memory;
+        if is_hop || may_hide_exchange || signs.tag_cloned_after_drop {
             return false;
         }
         match claim.refusal {
-            Refusal::Unsent => claim.stream_polled == Some(false) || signs.show_nothing_left(claim),
+            Refusal::Unsent => signs.show_nothing_left(claim),
             Refusal::TurnedAway => signs.show_first_answer(claim),
         }
     }
 }
 
 impl Signs {
-    /// Whether the client still had the request when the attempt failed.
+    /// Whether what failed still had the request.
     fn show_nothing_left(&self, claim: &Claim) -> bool {
-        let tag_lasted = self.tag_dropped == Some(Moment::Step(self.step));
-        if self.tag_shows_send && !claim.source.is_reqwest() {
-            // Inner code can keep the tag, and send the body in a request of its own.
-            return tag_lasted && claim.stream_polled != Some(true);
+        let is_unread = claim.stream_polled == Some(false);
+        // Inner code can keep the tag, and send the body in a request of its own.
+        let was_kept =
+            self.tag_dropped == Some(Moment::Step(self.step)) && claim.stream_polled != Some(true);
+        match claim.source {
+            #[cfg(feature = "reqwest")]
+            Source::Reqwest { same_url, .. } => {
+                is_unread && same_url.is_some() || self.show_reqwest_kept_it(claim)
+            }
+            Source::Hyper { .. } => {
+                // A path that inner code replaced at once shows nothing, for or against.
+                let was_readdressed = self.path_left_at_once && !self.tag_left_at_once;
+                was_kept && self.tag_shows_send && (!self.path_left_first || was_readdressed)
+            }
+            // Load is shed at once. tonic turns a request down in its buffer's task.
+            Source::OtherError | Source::Memory => {
+                was_kept && self.ended_at_once
+                    || is_unread && matches!(self.tag_dropped, Some(Moment::Elsewhere(_)))
+            }
         }
+    }
+
+    #[cfg(feature = "reqwest")]
+    fn show_reqwest_kept_it(&self, claim: &Claim) -> bool {
         // If reqwest failed later than at once, and never took our request, it had another.
-        let was_taken = !tag_lasted || self.step == 0 || !claim.source.is_reqwest();
-        was_taken
+        (self.tag_dropped != Some(Moment::Step(self.step)) || self.step == 0)
             && self.payload_lasted()
             && !self.payload_left_early()
             && self.sent_by().is_none()
@@ -98,7 +134,8 @@ impl Signs {
 
     fn show_first_answer(&self, claim: &Claim) -> bool {
         let is_h1 = match claim.source {
-            Source::Other => return self.tag_shows_send || !self.payload_left_early(),
+            Source::Memory => return self.tag_shows_send || !self.payload_left_early(),
+            Source::OtherError => false,
             Source::Hyper { is_h1 } => is_h1,
             #[cfg(feature = "reqwest")]
             Source::Reqwest { is_h1, .. } => is_h1,
@@ -109,7 +146,10 @@ impl Signs {
         if self.tag_shows_send && self.sent_by().is_some() {
             return is_direct;
         }
-        if self.payload_left_early() {
+        let never_reached_client =
+            self.witnesses == 0 && self.sent_by().is_none() && !self.payload_lasted();
+        let has_no_sign = self.step == 0 && matches!(claim.source, Source::Hyper { .. });
+        if self.payload_left_early() || never_reached_client || has_no_sign {
             return false;
         }
         if self.payload_lasted() && !self.copy_held && self.was_taken_earlier() {
@@ -118,15 +158,22 @@ impl Signs {
         if self.sent_by().is_some() {
             return is_direct;
         }
-        // The payload shows nothing, so all rests on having seen the client's wakes. A connection
-        // that has not finished sending the payload shows that it is the first hop's.
-        let is_mid_upload = self.witnesses > 0 && !self.copy_held;
+        self.wakes_show_one_exchange() && hops_wake_their_task()
+    }
+
+    /// For when the payload shows nothing, since a copy holds it, or a connection that has not
+    /// finished sending it. On many threads, an earlier answer can have come with no wake.
+    fn wakes_show_one_exchange(&self) -> bool {
+        if !is_single_threaded() || !self.was_taken_earlier() {
+            return false;
+        }
         let was_taken_here = matches!(self.tag_dropped, Some(Moment::Step(_)));
-        (was_taken_here || is_mid_upload && self.handed_back)
-            && self.was_taken_earlier()
-            && (self.woken.by_spawned_task || is_mid_upload && self.handed_back)
-            && !(self.copy_held && self.is_before_end(self.nudged))
-            && hops_wake_their_task()
+        let is_answered = was_taken_here && self.woken.by_spawned_task;
+        if self.copy_held {
+            return is_answered && !self.handed_back && !self.is_before_end(self.nudged);
+        }
+        // A `Buffer` hands its future back as a connection does an answer.
+        (is_answered || self.handed_back) && self.answers_midway <= u8::from(!was_taken_here)
     }
 
     /// False if inner code held our request to the end, and so got its answer for another.
@@ -143,15 +190,8 @@ impl Signs {
     /// A part that inner code replaced before the client took the request does not count. Nor does
     /// a body that a connection took, if reqwest need not keep a copy of it.
     fn payload_left_early(&self) -> bool {
-        let taken = match self.tag_dropped {
-            Some(Moment::Step(step)) => step,
-            _ => 0,
-        };
-        let is_midway =
-            |moment| matches!(moment, Moment::Step(step) if taken < step && step < self.step);
-        let mut payload = self.payload_dropped.into_iter().flatten();
-        payload.any(|moment| is_midway(moment) || matches!(moment, Moment::Elsewhere(_)))
-            || self.unkept_body_dropped.is_some_and(is_midway)
+        self.is_before_end(self.released)
+            || self.payload_dropped.iter().any(|it| matches!(it, Some(Moment::Elsewhere(_))))
     }
 
     fn is_before_end(&self, step: Option<u32>) -> bool {
@@ -159,10 +199,13 @@ impl Signs {
     }
 }
 
-impl Source {
-    fn is_reqwest(self) -> bool {
-        !matches!(self, Self::Hyper { .. } | Self::Other)
-    }
+/// Whether `S` is hyper-util's client itself. That follows no redirect and sends nothing but the
+/// request that it is given, so there is nothing to watch for. `S` need not be `'static`, which leaves
+/// only its name to ask.
+#[inline]
+pub(crate) fn is_bare_client<S>() -> bool {
+    let client = type_name::<legacy::Client<(), ()>>().strip_suffix("(), ()>");
+    client.is_some_and(|client| type_name::<S>().starts_with(client))
 }
 
 /// Follows one redirect in memory, once, to see that tower-http still yields after a hop.

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, Uri};
 
+use super::awaits;
 use super::signs::{Moment, Signs, Watch, this_thread};
 
 /// A step takes microseconds, unless its thread is descheduled.
@@ -14,6 +16,7 @@ const LONGEST_YIELD: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Witness {
+    Path,
     ContentType,
     #[cfg(feature = "reqwest")]
     Body,
@@ -43,6 +46,23 @@ impl Watch {
         extensions.insert(Tag(self.clone())).map(|outer| outer.0.clone())
     }
 
+    /// Takes the tag of a loop around this one out of a request that needs none.
+    #[inline]
+    pub(crate) fn take_tag(extensions: &mut http::Extensions) -> Option<Self> {
+        extensions.remove::<Tag>().map(|outer| outer.0.clone())
+    }
+
+    pub(crate) fn plant_in_path(&self, uri: &mut Uri) {
+        let mut parts = uri.clone().into_parts();
+        let Some(path) = parts.path_and_query else { return };
+        let bytes = self.witness(Witness::Path, path, |path| path.as_str().as_bytes());
+        parts.path_and_query = PathAndQuery::from_maybe_shared(bytes).ok();
+        // These parts were a valid URI a moment ago.
+        if let Ok(witnessed) = Uri::from_parts(parts) {
+            *uri = witnessed;
+        }
+    }
+
     pub(crate) fn plant_in_content_type(&self, headers: &mut HeaderMap) {
         let Some(value) = headers.get_mut(CONTENT_TYPE) else { return };
         let original = std::mem::replace(value, HeaderValue::from_static(""));
@@ -62,7 +82,9 @@ impl Watch {
         part: T,
         bytes: fn(&T) -> &[u8],
     ) -> Bytes {
-        self.signs().witnesses += 1;
+        if !matches!(kind, Witness::Path) {
+            self.signs().witnesses += 1;
+        }
         Bytes::from_owner(Owner { part, bytes, kind, watch: self.clone() })
     }
 }
@@ -88,7 +110,10 @@ impl Drop for Tag {
         signs.tags -= 1;
         signs.tag_outlived |= signs.tags > 0;
         signs.copy_held |= signs.tags > 0 && matches!(moment, Moment::Elsewhere(_));
-        signs.tag_dropped.get_or_insert(moment);
+        if signs.tag_dropped.is_none() {
+            signs.tag_dropped = Some(moment);
+            signs.tag_left_at_once = signs.tag_shows_send && signs.is_at_once();
+        }
     }
 }
 
@@ -111,14 +136,30 @@ impl<T> Drop for Owner<T> {
         if signs.has_ended {
             return;
         }
-        let moment = Some(signs.moment());
-        signs.witnesses -= 1;
+        let (moment, was_taken) = (signs.moment(), signs.tag_dropped.is_some());
         match self.kind {
-            Witness::ContentType => signs.payload_dropped[0] = moment,
+            Witness::Path => {
+                signs.path_left_first = !was_taken;
+                signs.path_left_at_once = !was_taken && signs.is_at_once();
+                return;
+            }
+            Witness::ContentType => signs.payload_dropped[0] = Some(moment),
             #[cfg(feature = "reqwest")]
-            Witness::Body => signs.payload_dropped[1] = moment,
+            Witness::Body => signs.payload_dropped[1] = Some(moment),
             #[cfg(feature = "reqwest")]
-            Witness::UnkeptBody => signs.unkept_body_dropped = moment,
+            Witness::UnkeptBody => signs.unkept_body_dropped = Some(moment),
+        }
+        signs.witnesses -= 1;
+        if let Moment::Step(step) = moment
+            && was_taken
+            && signs.released.is_none()
+            && !signs.is_at_once()
+        {
+            signs.released = Some(step);
+            if signs.awaits_left.is_none() {
+                signs.awaits_left = Some(0);
+                awaits::count_from_here();
+            }
         }
     }
 }

@@ -11,6 +11,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::{Id, try_id};
 
+use super::awaits;
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Moment {
     Step(u32),
@@ -22,6 +24,7 @@ pub(super) enum Moment {
 pub(super) struct Signs {
     /// The current step, and in the end the last.
     pub step: u32,
+    pub was_polled: bool,
     /// What is dropped after the attempt has ended says nothing about it.
     pub has_ended: bool,
     /// The thread that is taking a step, or 0.
@@ -39,6 +42,14 @@ pub(super) struct Signs {
     /// When the content type and a body that has bytes were dropped.
     pub payload_dropped: [Option<Moment>; 2],
     pub unkept_body_dropped: Option<Moment>,
+    /// The first step in which the client let go of a part of the payload, and so had finished.
+    pub released: Option<u32>,
+    /// Whether the URI's path was dropped before the tag.
+    pub path_left_first: bool,
+    /// Whether each of these came before inner code could have had any answer.
+    pub path_left_at_once: bool,
+    pub tag_left_at_once: bool,
+    pub ended_at_once: bool,
     /// The first steps that woke themselves after the tag was dropped, by reference and by value.
     pub yielded: Option<u32>,
     pub nudged: Option<u32>,
@@ -51,6 +62,12 @@ pub(super) struct Signs {
     pub handed_back: bool,
     /// A wake after the request was sent did not end the attempt.
     pub went_on: bool,
+    /// How many wakes that did not end it were by reference, as an answer's is.
+    pub answers_midway: u8,
+    /// How many awaits may yet finish in this step, if that is known: the answer's, or none.
+    pub awaits_left: Option<usize>,
+    /// More than that finished in the last step, which may have held another exchange.
+    pub awaited_more: bool,
     /// How many sends by a retry loop inside this one may have been applied, if there is such a loop.
     pub inner_sends: Option<u32>,
 }
@@ -80,6 +97,12 @@ impl Signs {
         if self.wakes.0.wrapping_add(1) == self.step {
             self.woken = self.wakes.1;
         }
+    }
+
+    /// Whether it is too soon for inner code to have had any answer.
+    pub(super) fn is_at_once(&self) -> bool {
+        self.moment() == Moment::Step(0)
+            && (!self.was_polled || self.awaits_left.is_none() && awaits::are_at_most(0))
     }
 
     pub(super) fn moment(&self) -> Moment {
@@ -120,7 +143,7 @@ pub(super) fn this_thread() -> usize {
 
 thread_local!(static OLDEST_TASK: Cell<Option<Id>> = const { Cell::new(None) });
 
-pub(super) fn current_task() -> Option<Id> {
+fn current_task() -> Option<Id> {
     let task = try_id()?;
     OLDEST_TASK.set(Some(OLDEST_TASK.get().map_or(task, |oldest| oldest.min(task))));
     Some(task)
@@ -128,6 +151,9 @@ pub(super) fn current_task() -> Option<Id> {
 
 /// The workers of a multi-thread runtime are tasks themselves, each the oldest on its thread.
 pub(super) fn is_spawned(task: Id) -> bool {
-    OLDEST_TASK.get().is_some_and(|oldest| oldest < task)
-        || Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::CurrentThread)
+    OLDEST_TASK.get().is_some_and(|oldest| oldest < task) || is_single_threaded()
+}
+
+pub(super) fn is_single_threaded() -> bool {
+    Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::CurrentThread)
 }

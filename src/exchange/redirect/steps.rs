@@ -1,12 +1,11 @@
 //! Polls a watched attempt step by step, and records who wakes it.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use tokio::task::coop::unconstrained;
-
-use super::signs::{Moment, Wakes, Watch, current_task, is_spawned, this_thread};
+use super::awaits;
+use super::signs::{Moment, Signs, Wakes, Watch, is_spawned, this_thread};
 
 pin_project_lite::pin_project! {
     /// An attempt, under its watch if it has one.
@@ -47,42 +46,50 @@ impl Watch {
         mut slot: Pin<&mut Option<F>>,
         cx: &mut Context<'_>,
     ) -> Poll<F::Output> {
-        let Some(attempt) = slot.as_mut().as_pin_mut() else { return Poll::Pending };
-        let mut signs = self.signs();
-        let (step, is_sent) = (signs.step, signs.sent_by().is_some());
-        signs.stepping = this_thread();
-        signs.woken = Wakes::default();
-        signs.collect_wakes();
-        drop(signs);
-
+        let step = self.signs().begin_step();
         let relay = Relay { task: cx.waker().clone(), step, watch: self.clone() };
         let waker = Waker::from(Arc::new(relay));
-        let cx = &mut Context::from_waker(&waker);
-        // tokio's cooperative yields look like self-wakes outside a task, and like going on once
-        // the request is sent.
-        let polled = if current_task().is_none() || is_sent {
-            pin!(unconstrained(attempt)).poll(cx)
-        } else {
-            attempt.poll(cx)
-        };
-        if polled.is_ready() {
-            slot.set(None);
-        }
+        awaits::on_own_budget(&mut Context::from_waker(&waker), |cx| {
+            let polled = slot.as_mut().as_pin_mut().map_or(Poll::Pending, |it| it.poll(cx));
+            if polled.is_ready() {
+                slot.set(None);
+                self.signs().end_attempt();
+            } else {
+                self.signs().end_step();
+            }
+            polled
+        })
+    }
+}
 
-        let mut signs = self.signs();
-        signs.stepping = 0;
-        if polled.is_pending() {
-            signs.step = step.wrapping_add(1);
-            signs.handed_back |= signs.woken.newest_task.is_some() && signs.tag_dropped.is_some();
-            signs.went_on |= signs.woken.after_send;
-            signs.copy_held |= signs.tags > 0 && signs.tag_dropped.is_some();
-        } else {
-            signs.has_ended = true;
-            // The answer may have come, and woken the previous step, during this one.
-            signs.collect_wakes();
-            signs.copy_held |= signs.tag_outlived && signs.tag_dropped == Some(Moment::Step(step));
+impl Signs {
+    fn begin_step(&mut self) -> u32 {
+        (self.stepping, self.was_polled) = (this_thread(), true);
+        self.woken = Wakes::default();
+        self.collect_wakes();
+        self.awaits_left = self.sent_by().map(|_| 1);
+        self.step
+    }
+
+    fn end_step(&mut self) {
+        (self.stepping, self.step) = (0, self.step.wrapping_add(1));
+        if self.tag_dropped.is_some() {
+            self.handed_back |= self.woken.newest_task.is_some();
+            self.copy_held |= self.tags > 0;
+            self.answers_midway =
+                self.answers_midway.saturating_add(self.woken.by_reference.into());
         }
-        polled
+        self.went_on |=
+            self.woken.after_send || self.awaits_left.is_some() && !awaits::are_at_most(0);
+    }
+
+    fn end_attempt(&mut self) {
+        self.ended_at_once = self.is_at_once();
+        (self.stepping, self.has_ended) = (0, true);
+        // The answer may have come, and woken the previous step, during this one.
+        self.collect_wakes();
+        self.copy_held |= self.tag_outlived && self.tag_dropped == Some(Moment::Step(self.step));
+        self.awaited_more = self.awaits_left.is_some_and(|most| !awaits::are_at_most(most));
     }
 }
 

@@ -91,9 +91,15 @@ impl<B: BodyCopy> RequestCopy for HttpCopy<B> {
 
     fn watch(request: &mut Self::Request) -> (Watch, Option<Watch>) {
         let watch = Watch::new(true);
+        watch.plant_in_path(request.uri_mut());
         watch.plant_in_content_type(request.headers_mut());
         let outer = watch.plant_tag(request.extensions_mut());
         (watch, outer)
+    }
+
+    #[inline]
+    fn take_watch(request: &mut Self::Request) -> Option<Watch> {
+        Watch::take_tag(request.extensions_mut())
     }
 
     fn was_stream_polled(&self) -> Option<bool> {

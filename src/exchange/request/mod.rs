@@ -42,6 +42,11 @@ pub(crate) trait RequestCopy {
     /// Puts a request under a new watch. Also returns the watch that it was under, if any.
     fn watch(request: &mut Self::Request) -> (Watch, Option<Watch>);
 
+    /// The watch that a request was under, if it goes to a client that needs none.
+    fn take_watch(_request: &mut Self::Request) -> Option<Watch> {
+        None
+    }
+
     /// Whether the last attempt began to send its body, if that is a stream.
     fn was_stream_polled(&self) -> Option<bool>;
 

@@ -20,8 +20,7 @@ impl<B> Reply for Response<B> {
     }
 
     fn source(&self, _: Target<'_>) -> Source {
-        let is_h1 = self.version() < Version::HTTP_2;
-        local_port(self.extensions()).map_or(Source::Other, |_| Source::Hyper { is_h1 })
+        Source::of_unnamed(self.extensions(), self.version() < Version::HTTP_2)
     }
 
     fn extensions(&self) -> Option<&Extensions> {

@@ -7,12 +7,13 @@ pub(crate) mod reqwest;
 
 use ::http::{Extensions, HeaderMap, HeaderValue};
 use http_body::Body;
+use hyper_util::client::legacy;
 
 use super::redirect::Source;
 use crate::body::ReadBodies;
 use crate::driver::Kept;
 use crate::engine::Footprint;
-use crate::rules::{AnyError, Outcome, Target};
+use crate::rules::{AnyError, Outcome, Target, error_chain};
 
 /// An HTTP/1 body of up to this length is taken off its connection without being asked for.
 const SMALL_BODY_BYTES: usize = 7 * 1024;
@@ -68,8 +69,10 @@ pub(crate) fn keep<R: Reply<Body: Body>>(
 #[cfg_attr(not(feature = "reqwest"), expect(unused_variables))]
 pub(super) fn source_of_error(error: AnyError<'_>, target: Target<'_>) -> Source {
     #[cfg(feature = "reqwest")]
-    if let Some(url) = crate::rules::url_of(error) {
-        return Source::Reqwest { same_url: target.address.is_resource_of(url), is_h1: false };
+    if let Some(error) = error_chain::find::<::reqwest::Error>(error) {
+        let same_url = error.url().map(|url| target.address.is_resource_of(url));
+        return Source::Reqwest { same_url, is_h1: false };
     }
-    Source::Hyper { is_h1: false }
+    error_chain::find::<legacy::Error>(error)
+        .map_or(Source::OtherError, |_| Source::Hyper { is_h1: false })
 }

@@ -43,12 +43,12 @@ impl Reply for Response {
     }
 
     fn source(&self, target: Target<'_>) -> Source {
-        // This is reqwest's host for a response that was built by hand.
-        if self.url().host_str() == Some("no.url.provided.local") {
-            return Source::Other;
-        }
         let is_h1 = self.version() < Version::HTTP_2;
-        Source::Reqwest { same_url: target.address.is_resource_of(self.url()), is_h1 }
+        // This is reqwest's host for a response that was built by hand, perhaps from a real one.
+        if self.url().host_str() == Some("no.url.provided.local") {
+            return Source::of_unnamed(self.extensions(), is_h1);
+        }
+        Source::Reqwest { same_url: Some(target.address.is_resource_of(self.url())), is_h1 }
     }
 
     fn headers_mut(&mut self) -> &mut HeaderMap {

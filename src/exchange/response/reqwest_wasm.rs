@@ -24,7 +24,7 @@ impl Reply for Response {
     }
 
     fn source(&self, _: Target<'_>) -> Source {
-        Source::Other
+        Source::Memory
     }
 
     fn extensions(&self) -> Option<&Extensions> {

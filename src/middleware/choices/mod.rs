@@ -11,8 +11,9 @@ use reqwest::Request;
 use reqwest_middleware::RequestBuilder;
 
 use crate::driver::{Call, Clock};
+use crate::engine::Safety;
 use crate::policy::RetryPolicy;
-use crate::rules::{Address, Idempotent, Target};
+use crate::rules::{Address, NotIdempotent, Target, marked_safe};
 
 /// The extension that `no_retry` leaves.
 #[derive(Clone)]
@@ -38,17 +39,27 @@ pub(super) fn attach<T: Clone + Send + Sync + 'static>(
     builder
 }
 
-/// The call for a request on a client that has `policy`.
+/// The call for a request on a client that has `client_policy`.
 #[inline(always)]
-pub(super) fn call_for(policy: &RetryPolicy, request: &mut Request, shared: &Extensions) -> Call {
-    let own =
-        own::read(request, shared, |own| (own.get::<Idempotent>().is_some(), own.get().cloned()));
-    let (is_idempotent, own_policy) = own.unwrap_or_default();
-    let mut policy = policy.overridden_by(shared.get().or(own_policy.as_ref()));
+pub(super) fn call_for(
+    client_policy: &RetryPolicy,
+    request: &mut Request,
+    shared: &Extensions,
+) -> Call {
+    let own = own::read(request, shared, |own| (marked_safe(own), own.get().cloned()));
+    let (is_safe, own_policy) = own.unwrap_or_default();
+    let is_safe = shared.get::<NotIdempotent>().map(|_| false).or(is_safe);
+    let shared_policy = shared.get::<RetryPolicy>();
+    let mut policy = client_policy.overridden_by(shared_policy.or(own_policy.as_ref()));
+    let target = Target { method: request.method(), address: Address::Url(request.url()) };
+    let mut safety = policy.safety(target, request.headers(), is_safe);
+    if shared_policy.is_some() && safety != Safety::Harmless {
+        // It may have been meant for another request, so it sets limits and permits nothing.
+        safety = safety.max(client_policy.safety(target, request.headers(), is_safe));
+        policy = policy.without_proof_by_rule();
+    }
     if shared.get::<NoRetry>().is_some() {
         policy = policy.without_retries();
     }
-    let target = Target { method: request.method(), address: Address::Url(request.url()) };
-    let safety = policy.safety(target, request.headers(), shared, is_idempotent);
     Call::for_request(Clock::Runtime, policy, safety, Some(target), shared.get().copied())
 }

@@ -12,7 +12,7 @@ use http::{Method, Request};
 use http_backoff::{Jitter, RetryPolicy, RetryPolicyBuilder};
 use reqwest::Body;
 
-pub use client::{Client, Network, Way};
+pub use client::{AnyService, Client, Network, Way};
 pub use fault::{Direction, Fault, Harm};
 pub use memory::{Memory, reply, reply_with};
 pub use socket::{Act, ClosedPort, Server, read_request, serve_http};
