@@ -158,22 +158,22 @@ impl Signs {
         if self.sent_by().is_some() {
             return is_direct;
         }
-        self.wakes_show_one_exchange() && hops_wake_their_task()
+        self.show_one_exchange() && hops_wake_their_task()
     }
 
     /// For when the payload shows nothing, since a copy holds it, or a connection that has not
-    /// finished sending it. On many threads, an earlier answer can have come with no wake.
-    fn wakes_show_one_exchange(&self) -> bool {
-        if !is_single_threaded() || !self.was_taken_earlier() {
-            return false;
-        }
+    /// finished sending it.
+    fn show_one_exchange(&self) -> bool {
         let was_taken_here = matches!(self.tag_dropped, Some(Moment::Step(_)));
         let is_answered = was_taken_here && self.woken.by_spawned_task;
-        if self.copy_held {
-            return is_answered && !self.handed_back && !self.is_before_end(self.nudged);
-        }
-        // A `Buffer` hands its future back as a connection does an answer.
-        (is_answered || self.handed_back) && self.answers_midway <= u8::from(!was_taken_here)
+        let is_in_view = if self.copy_held {
+            // On many threads, an answer can come within the step that connects.
+            is_answered && is_single_threaded() && !self.is_before_end(self.nudged)
+        } else {
+            is_answered || self.handed_back
+        };
+        // A `Buffer` takes one await to hand its future back.
+        is_in_view && self.was_taken_earlier() && self.awaits_midway <= u8::from(!was_taken_here)
     }
 
     /// False if inner code held our request to the end, and so got its answer for another.

@@ -62,8 +62,8 @@ pub(super) struct Signs {
     pub handed_back: bool,
     /// A wake after the request was sent did not end the attempt.
     pub went_on: bool,
-    /// How many wakes that did not end it were by reference, as an answer's is.
-    pub answers_midway: u8,
+    /// About how many awaits finished between the tag's drop and the last step, other than to connect.
+    pub awaits_midway: u8,
     /// How many awaits may yet finish in this step, if that is known: the answer's, or none.
     pub awaits_left: Option<usize>,
     /// More than that finished in the last step, which may have held another exchange.

@@ -72,15 +72,19 @@ impl Signs {
     }
 
     fn end_step(&mut self) {
-        (self.stepping, self.step) = (0, self.step.wrapping_add(1));
+        let Wakes { after_send, by_reference, by_spawned_task, newest_task, .. } = self.woken;
         if self.tag_dropped.is_some() {
-            self.handed_back |= self.woken.newest_task.is_some();
+            self.handed_back |= newest_task.is_some();
             self.copy_held |= self.tags > 0;
-            self.answers_midway =
-                self.answers_midway.saturating_add(self.woken.by_reference.into());
+            let has_awaited = !awaits::are_at_most(0);
+            self.went_on |= after_send && by_reference || has_awaited && self.awaits_left.is_some();
+            let is_connecting = self.step > 0 && !by_reference && !by_spawned_task;
+            if has_awaited && !is_connecting {
+                let awaits = if awaits::are_at_most(1) { 1 } else { 2 };
+                self.awaits_midway = self.awaits_midway.saturating_add(awaits);
+            }
         }
-        self.went_on |=
-            self.woken.after_send || self.awaits_left.is_some() && !awaits::are_at_most(0);
+        (self.stepping, self.step) = (0, self.step.wrapping_add(1));
     }
 
     fn end_attempt(&mut self) {
