@@ -132,33 +132,35 @@ impl Signs {
             && (claim.is_post || hops_wake_their_task())
     }
 
+    /// Whether the outcome is the first answer that the request got.
     fn show_first_answer(&self, claim: &Claim) -> bool {
         let is_h1 = match claim.source {
             Source::Memory => return self.tag_shows_send || !self.payload_left_early(),
             Source::OtherError => false,
+            // With no URL and no wake, nothing ties the answer to the request.
+            Source::Hyper { .. } if self.step == 0 => return false,
             Source::Hyper { is_h1 } => is_h1,
             #[cfg(feature = "reqwest")]
             Source::Reqwest { is_h1, .. } => is_h1,
         };
+        if self.tag_shows_send && self.sent_by().is_some() {
+            self.was_answered_by_its_connection(is_h1)
+        } else if !self.was_taken_earlier() || self.payload_left_early() {
+            false
+        } else if self.payload_lasted() && !self.copy_held {
+            claim.is_post || hops_wake_their_task()
+        } else if self.sent_by().is_some() {
+            self.was_answered_by_its_connection(is_h1)
+        } else {
+            let is_held = self.witnesses > 0 || self.payload_lasted();
+            is_held && self.show_one_exchange() && hops_wake_their_task()
+        }
+    }
+
+    fn was_answered_by_its_connection(&self, is_h1: bool) -> bool {
         let by_newer_task =
             self.sent_by().flatten().is_some_and(|sender| self.woken.newest_task > Some(sender));
-        let is_direct = (self.woken.by_sender || !is_h1 && by_newer_task) && !self.went_on;
-        if self.tag_shows_send && self.sent_by().is_some() {
-            return is_direct;
-        }
-        let never_reached_client =
-            self.witnesses == 0 && self.sent_by().is_none() && !self.payload_lasted();
-        let has_no_sign = self.step == 0 && matches!(claim.source, Source::Hyper { .. });
-        if self.payload_left_early() || never_reached_client || has_no_sign {
-            return false;
-        }
-        if self.payload_lasted() && !self.copy_held && self.was_taken_earlier() {
-            return claim.is_post || hops_wake_their_task();
-        }
-        if self.sent_by().is_some() {
-            return is_direct;
-        }
-        self.show_one_exchange() && hops_wake_their_task()
+        (self.woken.by_sender || !is_h1 && by_newer_task) && !self.went_on
     }
 
     /// For when the payload shows nothing, since a copy holds it, or a connection that has not
@@ -173,7 +175,7 @@ impl Signs {
             is_answered || self.handed_back
         };
         // A `Buffer` takes one await to hand its future back.
-        is_in_view && self.was_taken_earlier() && self.awaits_midway <= u8::from(!was_taken_here)
+        is_in_view && self.awaits_midway <= u8::from(!was_taken_here)
     }
 
     /// False if inner code held our request to the end, and so got its answer for another.
