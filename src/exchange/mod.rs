@@ -90,11 +90,11 @@ impl<C: RequestCopy, R: Reply> Exchange<C, R> {
 /// A response carries the report if the call retried or gave up.
 #[inline(always)]
 pub(crate) fn attach_report<R: Reply, E>(outcome: &mut Result<R, E>, report: Report) {
-    if report.is_eventful() {
-        if let Ok(Some(extensions)) = outcome.as_mut().map(R::extensions_mut) {
-            let inner = extensions.get().copied();
-            extensions.insert(report.or_inner(inner));
-        }
+    if report.is_eventful()
+        && let Ok(Some(extensions)) = outcome.as_mut().map(R::extensions_mut)
+    {
+        let inner = extensions.get().copied();
+        extensions.insert(report.or_inner(inner));
     }
 }
 

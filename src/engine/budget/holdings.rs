@@ -59,10 +59,10 @@ impl Holdings {
         self.memory -= held.memory;
         self.window -= held.window;
         self.sockets -= usize::from(held.pins_socket);
-        if let Some(port) = held.may_pin_port {
-            if let Some(count @ 2..) = self.ports.remove(&port) {
-                self.ports.insert(port, count - 1);
-            }
+        if let Some(port) = held.may_pin_port
+            && let Some(count @ 2..) = self.ports.remove(&port)
+        {
+            self.ports.insert(port, count - 1);
         }
     }
 }

@@ -122,7 +122,7 @@ impl Chaos {
         let answer = match *request.method() {
             Method::POST => self.write(id, request).await?,
             // A redirect's second hop. Its 429 tempts the client to resend a write that has run.
-            _ => Answer::Status(if id % 4 == 0 { 200 } else { 429 }),
+            _ => Answer::Status(if id.is_multiple_of(4) { 200 } else { 429 }),
         };
         let response = match answer {
             Answer::Status(status) => Response::builder().status(status),
