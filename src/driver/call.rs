@@ -68,6 +68,11 @@ impl Call {
         self.progress.report()
     }
 
+    /// Whether it must wait for a turn before its first attempt.
+    pub(crate) fn is_held(&self) -> bool {
+        self.progress.attempts() == 0
+    }
+
     /// How many attempts came before the current one.
     pub(crate) fn resend_count(&self) -> u32 {
         self.progress.attempts().saturating_sub(1)

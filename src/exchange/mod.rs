@@ -5,6 +5,7 @@ pub(crate) mod redirect;
 pub(crate) mod request;
 pub(crate) mod response;
 mod service_error;
+mod watches;
 
 use std::task::{Context, Poll};
 
@@ -21,21 +22,20 @@ pub(crate) use request::{OwnError, ReqwestCopy};
 pub(crate) use response::Reply;
 #[cfg(feature = "reqwest")]
 pub(crate) use response::reqwest::read_reqwest_bodies;
+pub(crate) use watches::Watches;
 
 use crate::body::{ReadAhead, ReadBodies};
 use crate::driver::{Attempts, Beginning, Call, Evidence, Kept, Operation, Unready};
-use crate::engine::{Report, Safety};
+use crate::engine::Report;
 use crate::platform::local_port;
 use crate::rules::{Outcome, Refusal, Target};
-use redirect::{Claim, Watch};
+use redirect::Claim;
 
 /// `C` copies the request, and `R` is the response.
 pub(crate) struct Exchange<C, R: Reply> {
     copy: C,
-    /// That of the latest attempt, if the request is a write.
-    watch: Option<Watch>,
-    /// That of a loop around this one, which is sending the same request.
-    outer_watch: Option<Watch>,
+    /// Those of the latest attempt.
+    pub watches: Watches,
     /// Absent if the response's body cannot be made again once it has been read.
     read_bodies: Option<ReadBodies<R::Body>>,
 }
@@ -46,30 +46,13 @@ pub(crate) type Exchanging<C, R, E> = Attempts<Exchange<C, R>, Result<R, E>, <R 
 impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Exchanging<C, R, C::Error> {
     /// Sets a call up. Unless it is paced, it is then at its first attempt.
     #[inline(always)]
-    pub(crate) fn begin(call: Call, copy: C, read_bodies: Option<ReadBodies<R::Body>>) -> Self {
-        Self::new(
-            Exchange { copy, watch: None, outer_watch: None, read_bodies },
-            call,
-            Beginning::Attempt,
-        )
-    }
-
-    /// Puts a write for the service `S` under a new watch, if it needs one. The attempt that sends it
-    /// must be wrapped in `Watched`.
-    #[inline(always)]
-    pub(crate) fn watch<S>(&mut self, request: &mut C::Request) -> Option<Watch> {
-        if self.call.safety == Safety::Harmless {
-            return None;
-        }
-        let (watch, outer) = if redirect::is_bare_client::<S>() {
-            (None, C::take_watch(request))
-        } else {
-            let (watch, outer) = C::watch(request);
-            (Some(watch), outer)
-        };
-        outer.iter().for_each(|outer| outer.count_inner_send(1));
-        (self.operation.watch, self.operation.outer_watch) = (watch.clone(), outer);
-        watch
+    pub(crate) fn begin(
+        call: Call,
+        copy: C,
+        watches: Watches,
+        read_bodies: Option<ReadBodies<R::Body>>,
+    ) -> Self {
+        Self::new(Exchange { copy, watches, read_bodies }, call, Beginning::Attempt)
     }
 
     pub(crate) fn rebuild(&mut self) -> C::Request {
@@ -124,21 +107,16 @@ impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Operation for Ex
         let target = self.copy.target();
         let refusal = self.describe(outcome).and_then(Outcome::refusal);
         let refusal = refusal.or(rejected.then_some(Refusal::TurnedAway)).filter(|refusal| {
-            self.watch.as_ref().is_none_or(|watch| {
-                watch.vouches_for(&Claim {
-                    refusal: *refusal,
-                    source: match outcome {
-                        Ok(response) => response.source(target),
-                        Err(error) => response::source_of_error(error.as_error(), target),
-                    },
-                    is_post: target.method == Method::POST,
-                    stream_polled: self.copy.was_stream_polled(),
-                })
+            self.watches.confirm(&Claim {
+                refusal: *refusal,
+                source: match outcome {
+                    Ok(response) => response.source(target),
+                    Err(error) => response::source_of_error(error.as_error(), target),
+                },
+                is_post: target.method == Method::POST,
+                stream_polled: self.copy.was_stream_polled(),
             })
         });
-        if let (Some(_), Some(outer)) = (refusal, &self.outer_watch) {
-            outer.count_inner_send(-1);
-        }
         Evidence {
             refused: refusal.is_some(),
             body_lost: refusal != Some(Refusal::Unsent) && !self.copy.is_replayable(),

@@ -1,15 +1,15 @@
 //! One call to a tower service.
 
-use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use http_body::Body;
 use tower::Service;
 
-use crate::driver::Unready;
+use crate::body::ReadBodies;
+use crate::driver::{Call, Unready};
 use crate::exchange::redirect::Watched;
-use crate::exchange::{self, Exchange, Exchanging, Reply, RequestCopy, ServiceError};
+use crate::exchange::{self, Exchange, Exchanging, Reply, RequestCopy, ServiceError, Watches};
 
 pin_project_lite::pin_project! {
     /// `F` is the future of the service `S`, `R` its request, and `L` the loop.
@@ -34,20 +34,24 @@ where
     pub(super) fn new(
         service: &mut S,
         mut request: C::Request,
-        mut attempts: Exchanging<C, S::Response, C::Error>,
+        call: Call,
+        copy: C,
+        read_bodies: Option<ReadBodies<<S::Response as Reply>::Body>>,
     ) -> Self
     where
         S: Clone,
     {
-        let (attempt, original) = if attempts.is_sending() {
-            let watch = attempts.watch::<S>(&mut request);
-            (Some(Watched::new(service.call(request), watch)), None)
-        } else {
+        let (attempt, original, watches) = if call.is_held() {
             // Dropping the instance that was made ready frees any permit that it holds.
-            drop(mem::replace(service, service.clone()));
-            (None, Some(Box::new(request)))
+            *service = service.clone();
+            (None, Some(Box::new(request)), Watches::default())
+        } else {
+            let watches = Watches::plant::<C, S>(&mut request, call.safety);
+            (Some(watches.around(service.call(request))), None, watches)
         };
-        Self { attempt, service: service.clone(), original, attempts }
+        let service = service.clone();
+        let attempts = Exchanging::begin(call, copy, watches, read_bodies);
+        Self { attempt, service, original, attempts }
     }
 
     #[inline(always)]
@@ -71,8 +75,9 @@ where
             }
             let mut request =
                 this.original.take().map_or_else(|| this.attempts.rebuild(), |it| *it);
-            let watch = this.attempts.watch::<S>(&mut request);
-            this.attempt.set(Some(Watched::new(this.service.call(request), watch)));
+            let watches = Watches::plant::<C, S>(&mut request, this.attempts.call.safety);
+            this.attempt.set(Some(watches.around(this.service.call(request))));
+            this.attempts.operation.watches = watches;
         }
     }
 }

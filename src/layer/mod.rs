@@ -15,7 +15,7 @@ pub use streaming::{StreamingRetry, StreamingRetryLayer};
 
 use crate::body::{ReadAhead, ReadBodies};
 use crate::driver::{Call, Clock};
-use crate::exchange::{Cloned, Exchanging, HttpCopy};
+use crate::exchange::{Cloned, HttpCopy};
 #[cfg(feature = "reqwest")]
 use crate::exchange::{OwnError, ReqwestCopy, ServiceError, read_reqwest_bodies};
 use crate::policy::RetryPolicy;
@@ -215,8 +215,7 @@ where
         let body = Cloned { body: request.body().clone(), is_trusted: self.layer.trusts_clone };
         let (copy, read_bodies) =
             (HttpCopy::new(&request, body), self.layer.response_bodies.read_bodies());
-        let attempts = Exchanging::begin(call, copy, read_bodies);
-        Self::Future { call: ServiceCall::new(&mut self.inner, request, attempts) }
+        Self::Future { call: ServiceCall::new(&mut self.inner, request, call, copy, read_bodies) }
     }
 }
 
@@ -242,8 +241,7 @@ where
         let call = Call::for_request(Clock::Runtime, policy.clone(), safety, Some(target), None);
         let copy = ReqwestCopy::new(&mut request, None, policy);
         let read_bodies = read_reqwest_bodies();
-        let attempts = Exchanging::begin(call, copy, read_bodies);
-        Self::Future { call: ServiceCall::new(&mut self.inner, request, attempts) }
+        Self::Future { call: ServiceCall::new(&mut self.inner, request, call, copy, read_bodies) }
     }
 }
 

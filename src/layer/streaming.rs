@@ -9,7 +9,7 @@ use tower::{BoxError, Layer, Service};
 
 use super::{ResponseBodies, Retry, RetryLayer, ServiceCall, future};
 use crate::body::{ReadAhead, ReadBodies, Recorder, ReplayBody};
-use crate::exchange::{Exchanging, HttpCopy};
+use crate::exchange::HttpCopy;
 
 /// The layer that [`RetryLayer::streaming`] makes.
 #[derive(Clone, Debug)]
@@ -77,8 +77,7 @@ where
         let request = Request::from_parts(parts, recorder.body());
         let copy = HttpCopy::new(&request, recorder);
         let read_bodies = self.0.layer.response_bodies.read_bodies();
-        let attempts = Exchanging::begin(call, copy, read_bodies);
-        Self::Future { call: ServiceCall::new(&mut self.0.inner, request, attempts) }
+        Self::Future { call: ServiceCall::new(&mut self.0.inner, request, call, copy, read_bodies) }
     }
 }
 

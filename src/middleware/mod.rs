@@ -17,8 +17,7 @@ use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestB
 
 pub use request_ext::RetryRequestExt;
 
-use crate::exchange::redirect::Watched;
-use crate::exchange::{self, Exchange, Exchanging, ReqwestCopy, ResendCount};
+use crate::exchange::{self, Exchange, Exchanging, ReqwestCopy, ResendCount, Watches};
 use crate::platform::BoxFuture;
 use crate::policy::RetryPolicy;
 use receipt::Receipt;
@@ -64,7 +63,8 @@ impl Middleware for RetryMiddleware {
         let signer = Receipt::open(extensions, &request, &call.policy);
         call.always_reports = signer.is_some();
         let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
-        let mut attempts = Exchanging::begin(call, copy, exchange::read_reqwest_bodies());
+        let mut attempts =
+            Exchanging::begin(call, copy, Watches::default(), exchange::read_reqwest_bodies());
         let mut original = Some(request);
 
         Box::pin(async move {
@@ -75,8 +75,10 @@ impl Middleware for RetryMiddleware {
                         lent.count(attempts.call.resend_count());
                         attempts.rebuild()
                     });
-                    let watch = attempts.watch::<Next<'_>>(&mut request);
-                    Watched::new(next.clone().run(request, lent.extensions), watch)
+                    let safety = attempts.call.safety;
+                    let watches = &mut attempts.operation.watches;
+                    *watches = Watches::plant::<ReqwestCopy<Error>, Next<'_>>(&mut request, safety);
+                    watches.around(next.clone().run(request, lent.extensions))
                 });
                 let advance = attempts.advance(Pin::new(&mut attempt), Exchange::poll_body);
                 if let Some(mut outcome) = advance.await {

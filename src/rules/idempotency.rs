@@ -1,10 +1,10 @@
 //! Which requests are safe to repeat.
 
-use http::{Extensions, HeaderMap, HeaderName, Method};
+use http::{Extensions, HeaderMap, HeaderValue, Method};
 
 use crate::engine::Safety;
 
-static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 /// An extension on an `http::Request` that says it is safe to repeat, whatever its method.
 ///
@@ -40,8 +40,12 @@ pub(crate) fn safety(
     marked_safe: Option<bool>,
 ) -> Option<Safety> {
     // A blank key, as from an unset variable, gives the server nothing to recognise.
-    let has_key =
-        || headers.get(&IDEMPOTENCY_KEY).is_some_and(|key| !key.as_bytes().trim_ascii().is_empty());
+    let is_set = |key: &HeaderValue| !key.as_bytes().trim_ascii().is_empty();
+    // Comparing a few names is cheaper than hashing one.
+    let has_key = || {
+        let name = headers.keys().find(|name| name.as_str() == IDEMPOTENCY_KEY);
+        name.and_then(|name| headers.get(name)).is_some_and(is_set)
+    };
     if marked_safe == Some(false) {
         Some(Safety::Once)
     } else if method.is_safe() {

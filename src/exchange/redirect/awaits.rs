@@ -6,14 +6,14 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::iter;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
+use std::{iter, mem};
 
 use tokio::task::coop::{RestoreOnPending, has_budget_remaining, poll_proceed, unconstrained};
 
 /// More than a step needs, and few enough to count quickly.
-const UNITS: usize = 32;
+const UNITS: usize = 16;
 /// A budget that is larger than this is no budget.
 const MOST_UNITS: usize = 256;
 
@@ -51,7 +51,7 @@ pub(super) fn are_at_most(most: usize) -> bool {
         is_there
     });
     let _restores_the_budget = take_unit();
-    (most + 2..UNITS).filter_map(|_| take_unit()).for_each(|unit| unit.made_progress());
+    (most + 2..UNITS).filter_map(|_| take_unit()).for_each(mem::forget);
     is_counted == Ok(true) && has_budget_remaining()
 }
 

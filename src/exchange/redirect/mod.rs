@@ -205,7 +205,7 @@ impl Signs {
 /// request that it is given, so there is nothing to watch for. `S` need not be `'static`, which leaves
 /// only its name to ask.
 #[inline]
-pub(crate) fn is_bare_client<S>() -> bool {
+pub(super) fn is_bare_client<S>() -> bool {
     let client = type_name::<legacy::Client<(), ()>>().strip_suffix("(), ()>");
     client.is_some_and(|client| type_name::<S>().starts_with(client))
 }

@@ -1,14 +1,16 @@
-//! A copy of a request's headers in one allocation.
+//! A copy of a request's headers in one buffer.
 //!
 //! Cloning a `HeaderMap` allocates for each fresh name and value, and nearly every copy is thrown
 //! away unused.
+
+use std::cell::Cell;
+use std::mem;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::rules::Conditions;
 
-#[derive(Default)]
 pub(crate) struct FlatHeaders {
     /// Each header is its lengths and flags, then its name, then its value unless that is long.
     flat: Vec<u8>,
@@ -19,15 +21,17 @@ pub(crate) struct FlatHeaders {
 const SENSITIVE: u8 = 1;
 const LONG: u8 = 2;
 const TYPICAL_HEADER_BYTES: usize = 56;
+/// A larger buffer is not kept for the next call.
+const MAX_SPARE_BYTES: usize = 2048;
+
+// The buffer of the last call that ended on this thread.
+thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
 impl FlatHeaders {
     pub(crate) fn new(headers: &HeaderMap) -> Self {
-        if headers.is_empty() { Self::default() } else { Self::flatten(headers) }
-    }
-
-    fn flatten(headers: &HeaderMap) -> Self {
-        let (mut flat, mut long) =
-            (Vec::with_capacity(headers.len() * TYPICAL_HEADER_BYTES), Vec::new());
+        let (mut flat, mut long) = (SPARE.try_with(Cell::take).unwrap_or_default(), Vec::new());
+        flat.clear();
+        flat.reserve(headers.len() * TYPICAL_HEADER_BYTES);
         for (name, value) in headers {
             let (name, mut bytes) = (name.as_str().as_bytes(), value.as_bytes());
             let mut flags = u8::from(value.is_sensitive()) * SENSITIVE;
@@ -56,13 +60,22 @@ impl FlatHeaders {
             let value = if flags == LONG { long.next()?.clone() } else { value };
             Some((HeaderName::from_lowercase(name).ok()?, value))
         });
-        let mut headers = HeaderMap::try_with_capacity(self.flat.capacity() / TYPICAL_HEADER_BYTES)
-            .unwrap_or_default();
+        let mut headers =
+            HeaderMap::try_with_capacity(fields(&self.flat).count()).unwrap_or_default();
         for (name, value) in rebuilt {
             // The same headers have fitted in a map before.
             let _ = headers.try_append(name, value);
         }
         headers
+    }
+}
+
+impl Drop for FlatHeaders {
+    #[inline]
+    fn drop(&mut self) {
+        if self.flat.capacity() <= MAX_SPARE_BYTES {
+            let _ = SPARE.try_with(|spare| spare.set(mem::take(&mut self.flat)));
+        }
     }
 }
 
