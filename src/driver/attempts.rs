@@ -1,7 +1,7 @@
 //! The loop: see an attempt through, ask the engine, wait, and call for the next attempt.
 //!
-//! The way in starts each attempt and owns its future, since only it can lend an attempt what that
-//! borrows. The loop says when.
+//! The way in (the layer, the middleware, `run` and so on) starts each attempt and owns its future,
+//! since only it can lend an attempt what that borrows. The loop says when.
 
 use std::borrow::BorrowMut;
 use std::mem;
@@ -86,7 +86,7 @@ impl<O: Operation, C: BorrowMut<Call>> Attempts<O, OutcomeOf<O>, O::Body, C> {
     #[inline(always)]
     pub(crate) fn new(operation: O, call: C, beginning: Beginning<OutcomeOf<O>>) -> Self {
         let state = match beginning {
-            Beginning::Attempt if call.borrow().is_held() => State::Paced,
+            Beginning::Attempt if call.borrow().awaits_first_turn() => State::Paced,
             Beginning::Attempt => State::Sending,
             Beginning::RestOfWait => State::Draining(None),
             Beginning::Failure(outcome) => State::Failed(Box::new(outcome)),

@@ -59,17 +59,12 @@ impl Call {
         Self { policy, safety, progress, clock, scope, always_reports, last_failure }
     }
 
-    pub(crate) fn in_scope(self, scope: Option<RetryScope>) -> Self {
-        Self { scope, ..self }
-    }
-
     #[inline]
     pub(crate) fn report(&self) -> Report {
         self.progress.report()
     }
 
-    /// Whether it must wait for a turn before its first attempt.
-    pub(crate) fn is_held(&self) -> bool {
+    pub(crate) fn awaits_first_turn(&self) -> bool {
         self.progress.attempts() == 0
     }
 

@@ -41,7 +41,7 @@ where
     where
         S: Clone,
     {
-        let (attempt, original, watches) = if call.is_held() {
+        let (attempt, original, watches) = if call.awaits_first_turn() {
             // Dropping the instance that was made ready frees any permit that it holds.
             *service = service.clone();
             (None, Some(Box::new(request)), Watches::default())

@@ -209,3 +209,23 @@ async fn a_write_and_a_refused_read_of_its_url_run_once() {
         assert_eq!(server.heads().len(), 40 * 8 * 4, "h2 {h2}, keeps a clone {keeps_clone}");
     }
 }
+
+#[tokio::test]
+async fn a_response_that_names_no_socket_is_judged_like_any_other() {
+    let unnamed = plain(false).map_response(|mut response: Response<Body>| {
+        response.extensions_mut().clear();
+        response
+    });
+    let server = Server::http(|earlier, _| async move { reply([429, 200, 200, 429][earlier % 4]) });
+    let client = Client::over(unnamed.clone(), Way::HttpLayer, quick());
+    assert_eq!(client.status(post(&server.url())).await, 200);
+
+    let url = server.url();
+    let then_reads = service_fn(move |write| {
+        let read = unnamed.clone().oneshot(get(&url));
+        unnamed.clone().oneshot(write).then(|_| read)
+    });
+    let client = Client::over(then_reads, Way::HttpLayer, quick());
+    assert_eq!(client.status(post(&server.url())).await, 429);
+    assert_eq!(server.methods(), ["POST", "POST", "POST", "GET"]);
+}

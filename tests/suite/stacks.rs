@@ -151,3 +151,23 @@ async fn a_shed_post_is_resent_on_many_threads() {
     let (first, second) = tokio::join!(write(), write());
     assert!(first.is_ok() && second.is_ok() && server.count() == 2);
 }
+
+#[tokio::test]
+async fn writes_to_a_service_that_is_always_ready_let_other_tasks_run() {
+    let client = Client::over(Memory::statuses(&[200]), Way::HttpLayer, exact());
+    let other = tokio::spawn(async {});
+    for _ in 0..300 {
+        assert_eq!(client.status(post(URL)).await, 200);
+    }
+    assert!(other.is_finished());
+}
+
+#[tokio::test]
+async fn a_write_is_resent_though_its_task_has_done_much_without_yielding() {
+    let server = Server::scripted([Act::status(429), Act::status(200)]);
+    let client = Client::new(Way::Middleware, quick());
+    for _ in 0..120 {
+        tokio::task::coop::consume_budget().await;
+    }
+    assert_eq!(client.status(post(&server.url())).await, 200);
+}

@@ -34,7 +34,7 @@ use hyper_util::client::legacy;
 
 use crate::platform::{USES_FETCH, local_port};
 use crate::rules::Refusal;
-use signs::{Moment, Signs, is_single_threaded};
+use signs::{Moment, Signs};
 
 /// A refusal, with what the exchange knows about it.
 pub(super) struct Claim {
@@ -84,7 +84,7 @@ impl Watch {
             || claim.refusal == Refusal::TurnedAway
                 && !signs.woken.by_reference
                 && signs.is_before_end(signs.nudged);
-        let may_hide_exchange = signs.awaited_more && claim.source != Source::Memory;
+        let may_hide_exchange = signs.awaited_more && !signs.is_in_memory(claim);
         if is_hop || may_hide_exchange || signs.tag_cloned_after_drop {
             return false;
         }
@@ -135,8 +135,10 @@ impl Signs {
     /// Whether the outcome is the first answer that the request got.
     fn show_first_answer(&self, claim: &Claim) -> bool {
         let is_h1 = match claim.source {
-            Source::Memory => return self.tag_shows_send || !self.payload_left_early(),
-            Source::OtherError => false,
+            _ if self.is_in_memory(claim) => {
+                return self.tag_shows_send || !self.payload_left_early();
+            }
+            Source::OtherError | Source::Memory => false,
             // With no URL and no wake, nothing ties the answer to the request.
             Source::Hyper { .. } if self.step == 0 => return false,
             Source::Hyper { is_h1 } => is_h1,
@@ -157,6 +159,13 @@ impl Signs {
         }
     }
 
+    /// Over a Unix socket a response shows no network either, but hyper's hold on the path does.
+    fn is_in_memory(&self, claim: &Claim) -> bool {
+        let went_through_hyper =
+            self.tag_shows_send && self.sent_by().is_some() && !self.path_left_first;
+        claim.source == Source::Memory && !went_through_hyper
+    }
+
     fn was_answered_by_its_connection(&self, is_h1: bool) -> bool {
         let by_newer_task =
             self.sent_by().flatten().is_some_and(|sender| self.woken.newest_task > Some(sender));
@@ -169,13 +178,12 @@ impl Signs {
         let was_taken_here = matches!(self.tag_dropped, Some(Moment::Step(_)));
         let is_answered = was_taken_here && self.woken.by_spawned_task;
         let is_in_view = if self.copy_held {
-            // On many threads, an answer can come within the step that connects.
-            is_answered && is_single_threaded() && !self.is_before_end(self.nudged)
+            is_answered && !self.is_before_end(self.nudged)
         } else {
             is_answered || self.handed_back
         };
         // A `Buffer` takes one await to hand its future back.
-        is_in_view && self.awaits_midway <= u8::from(!was_taken_here)
+        is_in_view && self.other_awaits <= u8::from(!was_taken_here)
     }
 
     /// False if inner code held our request to the end, and so got its answer for another.

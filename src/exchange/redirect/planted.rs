@@ -156,8 +156,8 @@ impl<T> Drop for Owner<T> {
             && !signs.is_at_once()
         {
             signs.released = Some(step);
-            if signs.awaits_left.is_none() {
-                signs.awaits_left = Some(0);
+            if signs.awaits_allowed.is_none() && signs.tags == 0 && !signs.copy_held {
+                signs.awaits_allowed = Some(0);
                 awaits::count_from_here();
             }
         }

@@ -62,10 +62,10 @@ pub(super) struct Signs {
     pub handed_back: bool,
     /// A wake after the request was sent did not end the attempt.
     pub went_on: bool,
-    /// About how many awaits finished between the tag's drop and the last step, other than to connect.
-    pub awaits_midway: u8,
+    /// About how many awaits finished after the tag's drop, other than to connect and for the answer.
+    pub other_awaits: u8,
     /// How many awaits may yet finish in this step, if that is known: the answer's, or none.
-    pub awaits_left: Option<usize>,
+    pub awaits_allowed: Option<usize>,
     /// More than that finished in the last step, which may have held another exchange.
     pub awaited_more: bool,
     /// How many sends by a retry loop inside this one may have been applied, if there is such a loop.
@@ -102,7 +102,7 @@ impl Signs {
     /// Whether it is too soon for inner code to have had any answer.
     pub(super) fn is_at_once(&self) -> bool {
         self.moment() == Moment::Step(0)
-            && (!self.was_polled || self.awaits_left.is_none() && awaits::are_at_most(0))
+            && (!self.was_polled || self.awaits_allowed.is_none() && awaits::are_at_most(0))
     }
 
     pub(super) fn moment(&self) -> Moment {

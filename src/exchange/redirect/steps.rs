@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::awaits;
-use super::signs::{Moment, Signs, Wakes, Watch, is_spawned, this_thread};
+use super::signs::{Moment, Signs, Wakes, Watch, is_single_threaded, is_spawned, this_thread};
 
 pin_project_lite::pin_project! {
     /// An attempt, under its watch if it has one.
@@ -46,10 +46,11 @@ impl Watch {
         mut slot: Pin<&mut Option<F>>,
         cx: &mut Context<'_>,
     ) -> Poll<F::Output> {
-        let step = self.signs().begin_step();
-        let relay = Relay { task: cx.waker().clone(), step, watch: self.clone() };
-        let waker = Waker::from(Arc::new(relay));
-        awaits::on_own_budget(&mut Context::from_waker(&waker), |cx| {
+        awaits::on_own_budget(cx, |cx| {
+            let step = self.signs().begin_step();
+            let relay = Relay { task: cx.waker().clone(), step, watch: self.clone() };
+            let waker = Waker::from(Arc::new(relay));
+            let cx = &mut Context::from_waker(&waker);
             let polled = slot.as_mut().as_pin_mut().map_or(Poll::Pending, |it| it.poll(cx));
             if polled.is_ready() {
                 slot.set(None);
@@ -67,7 +68,7 @@ impl Signs {
         (self.stepping, self.was_polled) = (this_thread(), true);
         self.woken = Wakes::default();
         self.collect_wakes();
-        self.awaits_left = self.sent_by().map(|_| 1);
+        self.awaits_allowed = self.sent_by().map(|_| 1);
         self.step
     }
 
@@ -77,11 +78,14 @@ impl Signs {
             self.handed_back |= newest_task.is_some();
             self.copy_held |= self.tags > 0;
             let has_awaited = !awaits::are_at_most(0);
-            self.went_on |= after_send && by_reference || has_awaited && self.awaits_left.is_some();
-            let is_connecting = self.step > 0 && !by_reference && !by_spawned_task;
-            if has_awaited && !is_connecting {
+            self.went_on |=
+                after_send && by_reference || has_awaited && self.awaits_allowed.is_some();
+            // On many threads, an answer can come within the step that connects.
+            let only_connected =
+                || self.step > 0 && !by_reference && !by_spawned_task && is_single_threaded();
+            if has_awaited && !only_connected() {
                 let awaits = if awaits::are_at_most(1) { 1 } else { 2 };
-                self.awaits_midway = self.awaits_midway.saturating_add(awaits);
+                self.other_awaits = self.other_awaits.saturating_add(awaits);
             }
         }
         (self.stepping, self.step) = (0, self.step.wrapping_add(1));
@@ -93,7 +97,12 @@ impl Signs {
         // The answer may have come, and woken the previous step, during this one.
         self.collect_wakes();
         self.copy_held |= self.tag_outlived && self.tag_dropped == Some(Moment::Step(self.step));
-        self.awaited_more = self.awaits_left.is_some_and(|most| !awaits::are_at_most(most));
+        let may_be_held = self.tag_dropped.is_some() && (self.witnesses > 0 || self.copy_held);
+        match self.awaits_allowed {
+            Some(most) => self.awaited_more = !awaits::are_at_most(most),
+            None if may_be_held && !awaits::are_at_most(1) => self.other_awaits = u8::MAX,
+            None => {}
+        }
     }
 }
 

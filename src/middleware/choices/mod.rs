@@ -54,7 +54,7 @@ pub(super) fn call_for(
     let target = Target { method: request.method(), address: Address::Url(request.url()) };
     let mut safety = policy.safety(target, request.headers(), is_safe);
     if shared_policy.is_some() && safety != Safety::Harmless {
-        // It may have been meant for another request, so it sets limits and permits nothing.
+        // It may have been meant for another request, so it cannot allow a resend by itself.
         safety = safety.max(client_policy.safety(target, request.headers(), is_safe));
         policy = policy.without_proof_by_rule();
     }

@@ -9,6 +9,7 @@ use tower::BoxError;
 
 use super::fetch::{Download, Resumed, Setback};
 use crate::driver::{Attempts, Beginning, Call, Clock, Operation};
+use crate::engine::Safety;
 use crate::exchange::ResendCount;
 use crate::rules::range::Remainder;
 use crate::rules::{Address, Outcome, Target};
@@ -20,7 +21,8 @@ impl Download {
         cut: BoxError,
     ) -> Result<Resumed, BoxError> {
         let (resuming, requesting) = self.policy.for_resuming();
-        let call = Call::new(Clock::Runtime, resuming).in_scope(self.extensions.get().copied());
+        let scope = self.extensions.get().copied();
+        let call = Call::for_request(Clock::Runtime, resuming, Safety::Harmless, None, scope);
         let cut = Beginning::Failure(Err(Setback::Error(cut)));
         let fetch = |_: &mut _, call: &Call| {
             let mut extensions = self.extensions.clone();
