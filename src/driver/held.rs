@@ -37,7 +37,6 @@ pub(super) enum Room {
     No,
 }
 
-#[cold]
 pub(super) fn hold<O: Operation>(
     operation: &O,
     outcome: OutcomeOf<O>,

@@ -37,7 +37,6 @@ impl Report {
     }
 
     /// Whether the call retried or gave up.
-    #[inline]
     pub(crate) fn is_eventful(&self) -> bool {
         self.attempts > 1 || self.stop_reason.gave_up()
     }
@@ -120,7 +119,6 @@ impl StopReason {
     }
 
     /// Whether the call ended on a failure that was transient.
-    #[inline]
     pub(crate) fn gave_up(self) -> bool {
         !matches!(self, Self::Success | Self::Permanent | Self::NoMiddleware)
     }

@@ -45,7 +45,6 @@ pub(crate) type Exchanging<C, R, E> = Attempts<Exchange<C, R>, Result<R, E>, <R 
 
 impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Exchanging<C, R, C::Error> {
     /// Sets a call up. Unless it is paced, it is then at its first attempt.
-    #[inline(always)]
     pub(crate) fn begin(
         call: Call,
         copy: C,
@@ -71,7 +70,6 @@ impl<C: RequestCopy, R: Reply> Exchange<C, R> {
 }
 
 /// A response carries the report if the call retried or gave up.
-#[inline(always)]
 pub(crate) fn attach_report<R: Reply, E>(outcome: &mut Result<R, E>, report: Report) {
     if report.is_eventful()
         && let Ok(Some(extensions)) = outcome.as_mut().map(R::extensions_mut)
@@ -86,7 +84,6 @@ impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Operation for Ex
     type Error = C::Error;
     type Body = R::Body;
 
-    #[inline]
     fn target(&self) -> Option<Target<'_>> {
         Some(self.copy.target())
     }
@@ -95,7 +92,6 @@ impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Operation for Ex
         self.copy.own_error(error)
     }
 
-    #[inline]
     fn describe<'a>(&self, outcome: &'a Result<R, C::Error>) -> Option<Outcome<'a>> {
         Some(match outcome {
             Ok(response) => response.outcome(),

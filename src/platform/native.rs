@@ -12,7 +12,6 @@ pub(crate) use std::time::Instant;
 #[cfg(feature = "reqwest")]
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-#[inline]
 pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }

@@ -56,7 +56,6 @@ impl Budget {
     }
 
     /// Whether any origin has a line. If not, a success has nothing to record.
-    #[inline]
     pub(crate) fn has_lines(&self) -> bool {
         self.table.get().is_some_and(|table| !table.is_empty())
     }

@@ -62,7 +62,6 @@ fn can_count() -> bool {
 
 /// `None` if the thread has no budget. Also if the task has too little left, which is then spent, so
 /// that the task yields and comes back with more.
-#[cold]
 fn make_refill() -> Option<RestoreOnPending> {
     let mut units: Vec<_> = iter::from_fn(take_unit).take(ENDLESS).collect();
     if !(UNITS + 2..ENDLESS).contains(&units.len()) {
@@ -75,7 +74,6 @@ fn make_refill() -> Option<RestoreOnPending> {
     Some(refill)
 }
 
-#[inline]
 fn take_unit() -> Option<RestoreOnPending> {
     match poll_proceed(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(unit) => Some(unit),

@@ -212,7 +212,6 @@ impl Signs {
 /// Whether `S` is hyper-util's client itself. That follows no redirect and sends nothing but the
 /// request that it is given, so there is nothing to watch for. `S` need not be `'static`, which leaves
 /// only its name to ask.
-#[inline]
 pub(super) fn is_bare_client<S>() -> bool {
     let client = type_name::<legacy::Client<(), ()>>().strip_suffix("(), ()>");
     client.is_some_and(|client| type_name::<S>().starts_with(client))

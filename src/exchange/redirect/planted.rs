@@ -47,7 +47,6 @@ impl Watch {
     }
 
     /// Takes the tag of a loop around this one out of a request that needs none.
-    #[inline]
     pub(crate) fn take_tag(extensions: &mut http::Extensions) -> Option<Self> {
         extensions.remove::<Tag>().map(|outer| outer.0.clone())
     }
