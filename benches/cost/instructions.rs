@@ -27,7 +27,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use reqwest_middleware::ClientBuilder;
 use tokio::runtime::Runtime;
-use tower::{Layer, Service, ServiceExt};
+use tower::{BoxError, Layer, Service, ServiceExt};
 
 use callgrind::Cost;
 use requests::Shape;
@@ -38,7 +38,11 @@ const REQUESTS: [(&str, Shape); 3] = [
     ("GET with 14 fresh headers", Shape::Fresh(14)),
 ];
 /// Each client, and the peer that is measured over it.
-const CLIENTS: [(&str, &str); 2] = [("hyper", "`tower::retry`"), ("reqwest", "reqwest-retry")];
+const CLIENTS: [(&str, &str); 3] = [
+    ("hyper", "`tower::retry`"),
+    ("reqwest", "reqwest-retry"),
+    ("wrapped hyper", "`tower::retry`"),
+];
 const ANSWER_BYTES: usize = 100;
 const ROUNDS: usize = 60;
 const CALLS_IN_A_ROUND: u32 = 10;
@@ -106,6 +110,8 @@ fn serve() -> io::Result<()> {
 
 fn make_calls(client: &str, retries: &str, shape: Shape, url: &str) {
     let hyper = || Client::builder(TokioExecutor::new()).build_http();
+    // Under any other layer, a write must be watched.
+    let wrapped = || hyper().map_err(BoxError::from);
     // Loading the system's certificates would take seconds under callgrind.
     let reqwest = || {
         ClientBuilder::new(
@@ -116,6 +122,9 @@ fn make_calls(client: &str, retries: &str, shape: Shape, url: &str) {
         ("hyper", "ours") => call_tower(RetryLayer::default().layer(hyper()), shape, url),
         ("hyper", "peer") => call_tower(peers::tower_retry(hyper()), shape, url),
         ("hyper", _) => call_tower(hyper(), shape, url),
+        ("wrapped hyper", "ours") => call_tower(RetryLayer::default().layer(wrapped()), shape, url),
+        ("wrapped hyper", "peer") => call_tower(peers::tower_retry(wrapped()), shape, url),
+        ("wrapped hyper", _) => call_tower(wrapped(), shape, url),
         (_, "ours") => call_reqwest(reqwest().with(RetryMiddleware::default()), shape, url),
         (_, "peer") => call_reqwest(reqwest().with(peers::reqwest_retry()), shape, url),
         _ => call_reqwest(reqwest(), shape, url),

@@ -64,6 +64,13 @@ impl Call {
         self.progress.report()
     }
 
+    /// For a call that was set up some time before its first attempt.
+    #[cfg(feature = "reqwest")]
+    #[inline]
+    pub(crate) fn start_clock(&mut self) {
+        self.progress.time_call_from(self.now());
+    }
+
     pub(crate) fn awaits_first_turn(&self) -> bool {
         self.progress.attempts() == 0
     }

@@ -92,6 +92,11 @@ impl Progress {
         }
     }
 
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn time_call_from(&mut self, now: Instant) {
+        (self.started, self.attempt_started) = (now, now);
+    }
+
     /// For a reconnect loop that was put down between a wait and the attempt that it counted.
     pub(crate) fn time_attempt_from(&mut self, now: Instant) {
         self.attempt_started = now;

@@ -67,7 +67,9 @@ impl Middleware for RetryMiddleware {
             Exchanging::begin(call, copy, Watches::default(), exchange::read_reqwest_bodies());
         let mut original = Some(request);
 
+        // Setting up out here keeps the future small, but its time starts when it is first polled.
         Box::pin(async move {
+            attempts.call.start_clock();
             let mut lent = Lent { extensions, has_count: false };
             loop {
                 let mut attempt = attempts.is_sending().then(|| {

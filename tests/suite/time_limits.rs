@@ -123,3 +123,32 @@ async fn no_limit_cuts_the_callers_body(way: Way) {
     let client = Client::over(server, way, exact().attempt_timeout(secs(1)).deadline(secs(2)));
     assert_eq!(client.text(get(URL)).await, (200, "late".to_owned()));
 }
+
+#[tokio::test]
+async fn the_middlewares_time_starts_when_it_is_first_polled() {
+    use reqwest_middleware::{ClientBuilder, Middleware, Next};
+
+    struct Delay;
+    #[async_trait::async_trait]
+    impl Middleware for Delay {
+        async fn handle(
+            &self,
+            request: reqwest::Request,
+            extensions: &mut http::Extensions,
+            next: Next<'_>,
+        ) -> reqwest_middleware::Result<reqwest::Response> {
+            let call = next.run(request, extensions);
+            tokio::time::pause();
+            tokio::time::advance(secs(120)).await;
+            tokio::time::resume();
+            call.await
+        }
+    }
+    let server = Server::scripted([Act::status(503), Act::status(200)]);
+    let policy = quick().deadline(secs(60)).build().unwrap();
+    let client = ClientBuilder::new(Network::default().reqwest().build().unwrap())
+        .with(Delay)
+        .with(http_backoff::RetryMiddleware::new(policy))
+        .build();
+    assert_eq!(client.get(server.url()).send().await.unwrap().status(), 200);
+}
