@@ -9,7 +9,7 @@ use http_backoff::{
     Decision, Idempotent, Marked, Reconnect, RetryMiddleware, RetryPolicy, RetryRequestExt,
     StopReason,
 };
-use reqwest_middleware::{ClientBuilder, Middleware, Next};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use tower::{BoxError, service_fn};
 
 use crate::support::*;
@@ -135,16 +135,21 @@ impl Middleware for Auditor {
     }
 }
 
+/// With the servers for its side requests and for its calls, which both always answer 500.
+fn audited_client() -> (ClientWithMiddleware, Server, Server) {
+    let (side, api) = (Server::scripted([Act::status(500)]), Server::scripted([Act::status(500)]));
+    let client = ClientBuilder::new(Network::default().reqwest().build().unwrap())
+        .with(Auditor(side.url()))
+        .with(RetryMiddleware::new(quick().build().unwrap()))
+        .build();
+    (client, side, api)
+}
+
 #[tokio::test]
 async fn a_side_request_inherits_no_choice_and_signs_no_report() {
     let reckless = quick().retry_non_idempotent(true).build().unwrap();
     for by_policy in [false, true] {
-        let (side, api) =
-            (Server::scripted([Act::status(500)]), Server::scripted([Act::status(500)]));
-        let client = ClientBuilder::new(Network::default().reqwest().build().unwrap())
-            .with(Auditor(side.url()))
-            .with(RetryMiddleware::new(quick().build().unwrap()))
-            .build();
+        let (client, side, api) = audited_client();
         let request = client.post(api.url());
         let request =
             if by_policy { request.retry_policy(reckless.clone()) } else { request.idempotent() };
@@ -161,12 +166,7 @@ async fn nothing_in_the_shared_extensions_lets_a_write_run_again() {
         quick().rule(|_| Decision::Rejected { after: None }),
     ];
     for policy in policies.map(|policy| policy.build().ok()).into_iter().chain([None]) {
-        let (side, api) =
-            (Server::scripted([Act::status(500)]), Server::scripted([Act::status(500)]));
-        let client = ClientBuilder::new(Network::default().reqwest().build().unwrap())
-            .with(Auditor(side.url()))
-            .with(RetryMiddleware::new(quick().build().unwrap()))
-            .build();
+        let (client, side, api) = audited_client();
         let request = match policy {
             Some(policy) => client.get(api.url()).with_extension(policy),
             None => client.get(api.url()).with_extension(Idempotent),

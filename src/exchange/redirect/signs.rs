@@ -1,8 +1,8 @@
 //! Records what happens to a request inside the client. It draws no conclusions.
 //!
 //! An attempt goes in *steps*: the service's `call` with the first poll, and then each later poll.
-//! A *tag* in the request's extensions, and *witnesses* that own the bytes of its payload, report
-//! when they are dropped. Each step has a waker of its own, which reports who woke it.
+//! A *tag* in the request's extensions, and *witnesses* that own the bytes of its path and payload,
+//! report when they are dropped. Each step has a waker of its own, which reports who woke it.
 
 use std::cell::Cell;
 use std::ptr;
