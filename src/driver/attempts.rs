@@ -86,7 +86,7 @@ impl<O: Operation, C: BorrowMut<Call>> Attempts<O, OutcomeOf<O>, O::Body, C> {
     #[inline(always)]
     pub(crate) fn new(operation: O, call: C, beginning: Beginning<OutcomeOf<O>>) -> Self {
         let state = match beginning {
-            Beginning::Attempt if call.borrow().awaits_first_turn() => State::Paced,
+            Beginning::Attempt if call.borrow().progress.attempts() == 0 => State::Paced,
             Beginning::Attempt => State::Sending,
             Beginning::RestOfWait => State::Draining(None),
             Beginning::Failure(outcome) => State::Failed(Box::new(outcome)),

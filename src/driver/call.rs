@@ -71,10 +71,6 @@ impl Call {
         self.progress.time_call_from(self.now());
     }
 
-    pub(crate) fn awaits_first_turn(&self) -> bool {
-        self.progress.attempts() == 0
-    }
-
     /// How many attempts came before the current one.
     pub(crate) fn resend_count(&self) -> u32 {
         self.progress.attempts().saturating_sub(1)

@@ -22,20 +22,20 @@ pub(crate) use request::{OwnError, ReqwestCopy};
 pub(crate) use response::Reply;
 #[cfg(feature = "reqwest")]
 pub(crate) use response::reqwest::read_reqwest_bodies;
-pub(crate) use watches::Watches;
 
 use crate::body::{ReadAhead, ReadBodies};
 use crate::driver::{Attempts, Beginning, Call, Evidence, Kept, Operation, Unready};
 use crate::engine::Report;
 use crate::platform::local_port;
 use crate::rules::{Outcome, Refusal, Target};
-use redirect::Claim;
+use redirect::{Claim, Watched};
+use watches::Watches;
 
 /// `C` copies the request, and `R` is the response.
 pub(crate) struct Exchange<C, R: Reply> {
     copy: C,
     /// Those of the latest attempt.
-    pub watches: Watches,
+    watches: Watches,
     /// Absent if the response's body cannot be made again once it has been read.
     read_bodies: Option<ReadBodies<R::Body>>,
 }
@@ -45,13 +45,20 @@ pub(crate) type Exchanging<C, R, E> = Attempts<Exchange<C, R>, Result<R, E>, <R 
 
 impl<C: RequestCopy<Error: ServiceError>, R: Reply<Body: Body>> Exchanging<C, R, C::Error> {
     /// Sets a call up. Unless it is paced, it is then at its first attempt.
-    pub(crate) fn begin(
-        call: Call,
-        copy: C,
-        watches: Watches,
-        read_bodies: Option<ReadBodies<R::Body>>,
-    ) -> Self {
-        Self::new(Exchange { copy, watches, read_bodies }, call, Beginning::Attempt)
+    pub(crate) fn begin(call: Call, copy: C, read_bodies: Option<ReadBodies<R::Body>>) -> Self {
+        let exchange = Exchange { copy, watches: Watches::default(), read_bodies };
+        Self::new(exchange, call, Beginning::Attempt)
+    }
+
+    /// Starts an attempt on the service `S`, under a new watch if the request needs one.
+    #[inline(always)]
+    pub(crate) fn send<S, F>(
+        &mut self,
+        mut request: C::Request,
+        start: impl FnOnce(C::Request) -> F,
+    ) -> Watched<F> {
+        self.operation.watches = Watches::plant::<C, S>(&mut request, self.call.safety);
+        self.operation.watches.around(start(request))
     }
 
     pub(crate) fn rebuild(&mut self) -> C::Request {

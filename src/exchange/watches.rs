@@ -5,7 +5,7 @@ use super::redirect::{Claim, Watch, Watched, is_bare_client};
 use crate::engine::Safety;
 
 #[derive(Default)]
-pub(crate) struct Watches {
+pub(super) struct Watches {
     /// Absent if the request is no write, or its client needs no watching.
     own: Option<Watch>,
     /// That of a loop around this one, which is sending the same request.
@@ -15,7 +15,7 @@ pub(crate) struct Watches {
 impl Watches {
     /// Prepares a request for the service `S`.
     #[inline(always)]
-    pub(crate) fn plant<C: RequestCopy, S>(request: &mut C::Request, safety: Safety) -> Self {
+    pub(super) fn plant<C: RequestCopy, S>(request: &mut C::Request, safety: Safety) -> Self {
         let (own, outer) = if safety == Safety::Harmless {
             (None, None)
         } else if is_bare_client::<S>() {
@@ -30,7 +30,7 @@ impl Watches {
 
     /// Wraps the attempt that sends that request.
     #[inline]
-    pub(crate) fn around<F>(&self, attempt: F) -> Watched<F> {
+    pub(super) fn around<F>(&self, attempt: F) -> Watched<F> {
         Watched::new(attempt, self.own.clone())
     }
 

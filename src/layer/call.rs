@@ -9,7 +9,7 @@ use tower::Service;
 use crate::body::ReadBodies;
 use crate::driver::{Call, Unready};
 use crate::exchange::redirect::Watched;
-use crate::exchange::{self, Exchange, Exchanging, Reply, RequestCopy, ServiceError, Watches};
+use crate::exchange::{self, Exchange, Exchanging, Reply, RequestCopy, ServiceError};
 
 pin_project_lite::pin_project! {
     /// `F` is the future of the service `S`, `R` its request, and `L` the loop.
@@ -33,7 +33,7 @@ where
     #[inline(always)]
     pub(super) fn new(
         service: &mut S,
-        mut request: C::Request,
+        request: C::Request,
         call: Call,
         copy: C,
         read_bodies: Option<ReadBodies<<S::Response as Reply>::Body>>,
@@ -41,17 +41,15 @@ where
     where
         S: Clone,
     {
-        let (attempt, original, watches) = if call.awaits_first_turn() {
+        let mut attempts = Exchanging::begin(call, copy, read_bodies);
+        let (attempt, original) = if attempts.is_sending() {
+            (Some(attempts.send::<S, _>(request, |request| service.call(request))), None)
+        } else {
             // Dropping the instance that was made ready frees any permit that it holds.
             *service = service.clone();
-            (None, Some(Box::new(request)), Watches::default())
-        } else {
-            let watches = Watches::plant::<C, S>(&mut request, call.safety);
-            (Some(watches.around(service.call(request))), None, watches)
+            (None, Some(Box::new(request)))
         };
-        let service = service.clone();
-        let attempts = Exchanging::begin(call, copy, watches, read_bodies);
-        Self { attempt, service, original, attempts }
+        Self { attempt, service: service.clone(), original, attempts }
     }
 
     #[inline(always)]
@@ -73,11 +71,9 @@ where
                 exchange::attach_report(&mut outcome, this.attempts.call.report());
                 return Poll::Ready(outcome);
             }
-            let mut request =
-                this.original.take().map_or_else(|| this.attempts.rebuild(), |it| *it);
-            let watches = Watches::plant::<C, S>(&mut request, this.attempts.call.safety);
-            this.attempt.set(Some(watches.around(this.service.call(request))));
-            this.attempts.operation.watches = watches;
+            let request = this.original.take().map_or_else(|| this.attempts.rebuild(), |it| *it);
+            let attempt = this.attempts.send::<S, _>(request, |it| this.service.call(it));
+            this.attempt.set(Some(attempt));
         }
     }
 }

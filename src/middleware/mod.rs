@@ -17,7 +17,7 @@ use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestB
 
 pub use request_ext::RetryRequestExt;
 
-use crate::exchange::{self, Exchange, Exchanging, ReqwestCopy, ResendCount, Watches};
+use crate::exchange::{self, Exchange, Exchanging, ReqwestCopy, ResendCount};
 use crate::platform::BoxFuture;
 use crate::policy::RetryPolicy;
 use receipt::Receipt;
@@ -63,8 +63,7 @@ impl Middleware for RetryMiddleware {
         let signer = Receipt::open(extensions, &request, &call.policy);
         call.always_reports = signer.is_some();
         let copy = ReqwestCopy::<Error>::new(&mut request, extensions.get(), &call.policy);
-        let mut attempts =
-            Exchanging::begin(call, copy, Watches::default(), exchange::read_reqwest_bodies());
+        let mut attempts = Exchanging::begin(call, copy, exchange::read_reqwest_bodies());
         let mut original = Some(request);
 
         // Setting up out here keeps the future small, but its time starts when it is first polled.
@@ -73,14 +72,12 @@ impl Middleware for RetryMiddleware {
             let mut lent = Lent { extensions, has_count: false };
             loop {
                 let mut attempt = attempts.is_sending().then(|| {
-                    let mut request = original.take().unwrap_or_else(|| {
+                    let request = original.take().unwrap_or_else(|| {
                         lent.count(attempts.call.resend_count());
                         attempts.rebuild()
                     });
-                    let safety = attempts.call.safety;
-                    let watches = &mut attempts.operation.watches;
-                    *watches = Watches::plant::<ReqwestCopy<Error>, Next<'_>>(&mut request, safety);
-                    watches.around(next.clone().run(request, lent.extensions))
+                    attempts
+                        .send::<Next<'_>, _>(request, |it| next.clone().run(it, lent.extensions))
                 });
                 let advance = attempts.advance(Pin::new(&mut attempt), Exchange::poll_body);
                 if let Some(mut outcome) = advance.await {

@@ -122,8 +122,7 @@ impl Signs {
 
     #[cfg(feature = "reqwest")]
     fn show_reqwest_kept_it(&self, claim: &Claim) -> bool {
-        // If reqwest failed later than at once, and never took our request, it had another.
-        (self.tag_dropped != Some(Moment::Step(self.step)) || self.step == 0)
+        self.was_taken_earlier()
             && self.payload_lasted()
             && !self.payload_left_early()
             && self.sent_by().is_none()
@@ -186,7 +185,7 @@ impl Signs {
         is_in_view && self.other_awaits <= u8::from(!was_taken_here)
     }
 
-    /// False if inner code held our request to the end, and so got its answer for another.
+    /// False if inner code held our request to the end, and so got its outcome for another.
     fn was_taken_earlier(&self) -> bool {
         self.step == 0 || self.tag_dropped.is_some_and(|moment| moment != Moment::Step(self.step))
     }
